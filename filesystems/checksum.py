@@ -1,0 +1,45 @@
+"""CRC32C, and the arithmetic that joins the checksums of pieces read or sent in parallel."""
+
+import functools
+from collections.abc import Iterable
+
+import google_crc32c
+
+_POLYNOMIAL = 0x82F63B78
+# Polynomials are bit-reversed: the top bit is x^0.
+_ONE = 1 << 31
+_X_TO_THE_8 = 1 << 23
+
+
+def crc32c(data: bytes | bytearray | memoryview, crc: int = 0) -> int:
+    """The checksum of `data`, continuing from `crc`. Releases the GIL."""
+    extended: int = google_crc32c.extend(crc, data)
+    return extended
+
+
+def crc32c_concat(pieces: Iterable[tuple[int, int]]) -> int:
+    """The checksum of consecutive pieces, given as `(checksum, length)`."""
+    joined = 0
+    for crc, length in pieces:
+        joined = _multiply(joined, _byte_shift(length)) ^ crc if joined else crc
+    return joined
+
+
+@functools.lru_cache(maxsize=4096)
+def _byte_shift(length: int) -> int:
+    """x^(8 * length), by repeated squaring."""
+    if length == 0:
+        return _ONE
+    half = _byte_shift(length // 2)
+    square = _multiply(half, half)
+    return _multiply(square, _X_TO_THE_8) if length % 2 else square
+
+
+def _multiply(left: int, right: int) -> int:
+    product = 0
+    while left:
+        if left & _ONE:
+            product ^= right
+        left = (left << 1) & 0xFFFFFFFF
+        right = (right >> 1) ^ (_POLYNOMIAL if right & 1 else 0)
+    return product

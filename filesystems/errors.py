@@ -1,0 +1,59 @@
+"""The errors that the built-in `OSError` family lacks."""
+
+import errno
+import os
+from typing import Any, ClassVar
+
+
+class _FilesystemError(OSError):
+    """An `OSError` with a fixed `errno`, whose `filename` is the URI."""
+
+    _code: ClassVar[int]
+
+    def __init__(self, message: str, uri: str | None = None) -> None:
+        super().__init__(self._code, message, uri)
+
+    def __str__(self) -> str:
+        return f"{self.strerror}" if self.filename is None else f"{self.strerror}: {self.filename!r}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.strerror, self.filename)
+
+
+class DataLossError(_FilesystemError):
+    """Data is damaged, cut short or inconsistent."""
+
+    _code = errno.EBADMSG
+
+
+class VersionMismatchError(_FilesystemError):
+    """The file is no longer the version that was expected or first read."""
+
+    _code = errno.ESTALE
+
+
+class UnavailableError(_FilesystemError):
+    """The store kept failing until the retry deadline."""
+
+    _code = errno.ETIMEDOUT
+
+
+class UnsupportedError(_FilesystemError):
+    """The backend cannot do, or cannot guarantee, what was asked."""
+
+    _code = errno.ENOTSUP
+
+
+class TransientError(_FilesystemError):
+    """Raised by a plugin: the call failed in passing, and repeating it as it stands is safe."""
+
+    _code = errno.EAGAIN
+
+
+class PluginError(Exception):
+    """A plugin is malformed, fails to load, or claims a scheme that is taken."""
+
+
+def os_error(code: int, uri: str | None = None) -> OSError:
+    """The built-in error for an `errno` code, as the operating system would word it."""
+    return OSError(code, os.strerror(code), uri)

@@ -1,0 +1,42 @@
+"""Repeating what a plugin says is safe to repeat."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from filesystems import cancellation
+from filesystems.errors import TransientError, UnavailableError
+from filesystems.settings import settings
+
+T = TypeVar("T")
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 8.0
+_log = logging.getLogger("filesystems")
+# Not the global generator: a retry must not shift the random numbers of a seeded training run.
+_jitter = random.SystemRandom()
+
+
+def retry(call: Callable[[], T]) -> T:
+    """Repeat `call` while it raises `TransientError`, with jittered back-off, until the retry deadline.
+
+    The framework does this around every operation. A plugin needs it only for the steps of a longer one.
+    """
+    deadline = None
+    pause = _FIRST_PAUSE
+    while True:
+        cancellation.check_cancelled()
+        try:
+            return call()
+        except TransientError as error:
+            # Counted from the first failure, so that a long transfer that breaks late is still repeated.
+            deadline = deadline or time.monotonic() + settings().retry_deadline
+            left = deadline - time.monotonic()
+            if left <= 0:
+                message = f"Still failing after {settings().retry_deadline:g} s of retries ({error.strerror})"
+                raise UnavailableError(message, error.filename) from error
+            _log.debug("Retrying: %s", error)
+        cancellation.sleep(min(left, _jitter.uniform(pause / 2, pause)))
+        pause = min(2 * pause, _LONGEST_PAUSE)

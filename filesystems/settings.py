@@ -1,0 +1,57 @@
+"""The limits that every transfer in the process shares."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from filesystems.config import external_config
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int = 32
+    """Worker threads, over all transfers."""
+    buffer_bytes: int = 48 << 20
+    """What one transfer may hold beyond the caller's own memory."""
+    timeout: float = 30.0
+    """Seconds that a connection may stay silent."""
+    retry_deadline: float = 120.0
+    """Seconds from a call's first failure until `UnavailableError`."""
+
+
+_NUMBER_TYPES = {each.name: int if each.type is int else (int, float) for each in fields(Settings)}
+_tuned: dict[str, Any] = {}
+
+
+def settings() -> Settings:
+    """The limits in force."""
+    return Settings(**_checked(external_config().settings) | _tuned)
+
+
+def tune(
+    *,
+    threads: int | None = None,
+    buffer_bytes: int | None = None,
+    timeout: float | None = None,
+    retry_deadline: float | None = None,
+) -> None:
+    """Set the limits of all later transfers. An argument left out keeps its value."""
+    given = {
+        "threads": threads,
+        "buffer_bytes": buffer_bytes,
+        "timeout": timeout,
+        "retry_deadline": retry_deadline,
+    }
+    _tuned.update(_checked({name: value for name, value in given.items() if value is not None}))
+
+
+def _checked(values: dict[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        if name not in _NUMBER_TYPES:
+            raise ValueError(
+                f"Unknown setting {name!r}: the settings are {', '.join(_NUMBER_TYPES)}, "
+                "and a backend's options go in a table such as [gs]"
+            )
+        if isinstance(value, bool) or not isinstance(value, _NUMBER_TYPES[name]) or not value > 0:
+            kind = "whole number" if _NUMBER_TYPES[name] is int else "number"
+            raise ValueError(f"The setting {name!r} must be a positive {kind}, not {value!r}")
+    return values

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+from tests.support import loopback
+
+loopback.confine()
+loopback.confine_children()
+os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", JAX_PLATFORMS="cpu")
+os.environ.pop("TENSORFERRY_CONFIG", None)
+os.environ.pop("TENSORFERRY_OPTIONS", None)
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """Real TensorFlow, imported only by the tests that ask for it."""
+    import tensorflow
+
+    return tensorflow
