@@ -1,0 +1,31 @@
+"""What can go wrong in planning or running a graph."""
+
+from collections.abc import Iterable
+
+
+class GraphError(ValueError):
+    """The graph is malformed, or lacks what was asked of it."""
+
+
+class UnsupportedOpsError(NotImplementedError):
+    """Raised before anything runs. `ops` has each missing op, or op and attribute, once."""
+
+    def __init__(self, ops: Iterable[str]) -> None:
+        self.ops = sorted(set(ops))
+        super().__init__(self.ops)
+
+    def __str__(self) -> str:
+        return f"unsupported ops: {'; '.join(self.ops)}. `register_op` can add an op"
+
+
+class OpError(RuntimeError):
+    """A node failed. The exception that its kernel raised is the `__cause__`."""
+
+    def __init__(self, node: str, op: str, reason: str) -> None:
+        super().__init__(node, op, reason)
+        self.node = node
+        self.op = op
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"node {self.node!r} ({self.op}): {self.reason}"

@@ -1,0 +1,153 @@
+"""How an op is defined and found.
+
+An op is a builder: it takes the engine and, as keywords, the node's attributes, and returns a kernel, a plain
+function of arrays. A kernel never changes its inputs.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+
+from tensorferry.runtime import ops
+from tensorferry.runtime.engines import Engine
+
+__all__ = ["Engine", "Kernel", "Tensor", "one_of", "op", "register_op"]
+
+Tensor: TypeAlias = Any
+"""An array of whichever engine is running."""
+Kernel: TypeAlias = Callable[..., Any]
+Builder = TypeVar("Builder", bound=Callable[..., Kernel])
+
+# These only restate the dtypes or the number of an op's inputs, which a kernel sees for itself.
+_INERT = frozenset(
+    {"T", "N", "Index", "SrcT", "TI", "Ta", "Tb", "Taxis", "Tblock_shape", "Tcrops", "Tdim", "Tidx", "Tin"}
+    | {"Tindices", "Tlen", "Tmultiples", "Tnumsegments", "Tpaddings", "Tparams", "Tperm", "Tsegmentids"}
+    | {"Tshape", "Tshift", "Tsplits", "Tvalues"}
+)
+
+
+class Traits(TypedDict, total=False):
+    """The optional fields of `Op`."""
+
+    outputs: Sequence[str]
+    static: Sequence[int]
+    shape_only: bool
+    host: bool
+    stateful: bool
+    ignore: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    builder: Callable[..., Kernel]
+    outputs: Sequence[str] | None = None
+    """None for one tensor, which the kernel returns bare. Otherwise it returns a flat sequence, and these are
+    TensorFlow's names; `name*attr` is a list, as long as that attribute says or is."""
+    static: Sequence[int] = ()
+    """The inputs whose values a compiler must know, such as shapes and axes. -1 is the last."""
+    shape_only: bool = False
+    """Reads only the shapes and dtypes of its inputs."""
+    host: bool = False
+    """Cannot be compiled: it handles strings, or its output's shape depends on the data."""
+    stateful: bool = False
+    """Has effects, or may answer the same inputs differently, so it is never folded into a constant."""
+    ignore: Sequence[str] = ()
+    """Attributes that cannot change the result."""
+
+    @cached_property
+    def _parameters(self) -> inspect.FullArgSpec:
+        return inspect.getfullargspec(self.builder)
+
+    @property
+    def needs_site(self) -> bool:
+        """A builder with a second positional parameter is handed the node's `Site`."""
+        return len(self._parameters.args) > 1
+
+    def select(self, attributes: Iterable[str]) -> list[str]:
+        """Those of a node's attributes that the builder takes. Any other must be known to mean nothing."""
+        taken = []
+        for name in attributes:
+            if name in self._parameters.kwonlyargs:
+                taken.append(name)
+            elif name.startswith("_") or name in self.ignore:
+                continue
+            elif self._parameters.varkw:
+                taken.append(name)
+            elif name not in _INERT:
+                raise NotImplementedError(f"the attribute {name!r} is not implemented")
+        return taken
+
+    def output_sizes(self, attribute: Mapping[str, Any]) -> dict[str, int]:
+        """How many tensors each named output holds, given the attributes that `outputs` mentions."""
+        sizes = {}
+        for output in self.outputs or ():
+            name, _, counter = output.partition("*")
+            defaults = self._parameters.kwonlydefaults or {}
+            count = attribute.get(counter, defaults.get(counter, 0)) if counter else 1
+            sizes[name] = count if isinstance(count, int) else len(count)
+        return sizes
+
+
+_built_in: dict[str, Op] = {}
+_custom: dict[str, Op] = {}
+_unread_families = [module.name for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}.")]
+_importing = threading.RLock()
+
+
+def op(*names: str, **traits: Unpack[Traits]) -> Callable[[Builder], Builder]:
+    """Defines a built-in op, under each of these names."""
+
+    def define(builder: Builder) -> Builder:
+        for name in names:
+            if name in _built_in:
+                raise ValueError(f"{name} is already defined in {_built_in[name].builder.__module__}")
+            _built_in[name] = Op(name, builder, **traits)
+        return builder
+
+    return define
+
+
+def register_op(name: str, **traits: Unpack[Traits]) -> Callable[[Builder], Builder]:
+    """Adds an op, or replaces a built-in one, for whatever has not run yet.
+
+    @register_op("Cube")
+    def cube(engine, *, scale=1.0):
+        return lambda x: scale * x**3
+    """
+
+    def define(builder: Builder) -> Builder:
+        _custom[name] = Op(name, builder, **traits)
+        return builder
+
+    return define
+
+
+def one_of(attribute: str, value: Any, *implemented: Any) -> None:
+    """Refuses any other value of an attribute."""
+    if value not in implemented:
+        raise NotImplementedError(f"{attribute}={value!r} is not implemented")
+
+
+def find(name: str) -> Op | None:
+    """Imports families until one defines the op."""
+    if name not in _custom and name not in _built_in:
+        _import_families(until=name)
+    return _custom.get(name) or _built_in.get(name)
+
+
+def built_in() -> Mapping[str, Op]:
+    _import_families(until=None)
+    return _built_in
+
+
+def _import_families(until: str | None) -> None:
+    with _importing:
+        while _unread_families and until not in _built_in:
+            importlib.import_module(_unread_families[0])
+            del _unread_families[0]
