@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.support import loopback
+from tests.support.gcs import gcs, gcs_bucket, gcs_folder  # noqa: F401
 
 loopback.confine()
 loopback.confine_children()
