@@ -17,7 +17,7 @@ class Scope:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self._interrupts: list[Callable[[], object]] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The garbage collector may abort a writer at any point.
 
     def cancel(self) -> None:
         with self._lock:

@@ -119,7 +119,7 @@ class Tuning:
 
     streams: int = 32
     """The most calls in flight for one transfer."""
-    min_range: int = 4 * MIB
+    min_range: int = 8 * MIB
     max_range: int = 32 * MIB
     merge_gap: int = MIB
     """Ranges this close together are fetched as one."""

@@ -19,8 +19,8 @@ _log = logging.getLogger("filesystems")
 _jitter = random.SystemRandom()
 
 
-def retry(call: Callable[[], T]) -> T:
-    """Repeat `call` while it raises `TransientError`, with jittered back-off, until the retry deadline.
+def retry(call: Callable[[], T], *, seconds: float | None = None) -> T:
+    """Repeat `call` while it raises `TransientError`, with jittered back-off, for `seconds` or the retry deadline.
 
     The framework does this around every operation. A plugin needs it only for the steps of a longer one.
     """
@@ -32,10 +32,11 @@ def retry(call: Callable[[], T]) -> T:
             return call()
         except TransientError as error:
             # Counted from the first failure, so that a long transfer that breaks late is still repeated.
-            deadline = deadline or time.monotonic() + settings().retry_deadline
+            seconds = seconds or settings().retry_deadline
+            deadline = deadline or time.monotonic() + seconds
             left = deadline - time.monotonic()
             if left <= 0:
-                message = f"Still failing after {settings().retry_deadline:g} s of retries ({error.strerror})"
+                message = f"Still failing after {seconds:g} s of retries ({error.strerror})"
                 raise UnavailableError(message, error.filename) from error
             _log.debug("Retrying: %s", error)
         cancellation.sleep(min(left, _jitter.uniform(pause / 2, pause)))

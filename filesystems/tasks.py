@@ -105,6 +105,10 @@ class TaskGroup:
         with self._changed:
             self._changed.wait_for(lambda: self._pending == 0, deadline and deadline - time.monotonic())
 
+    def abandon(self) -> None:
+        """Stop the tasks without waiting, when their buffers are nobody's any more."""
+        self._scope.cancel()
+
     def _wait_until(self, done: Callable[[], bool]) -> None:
         with cancellation.on_cancel(self._scope.cancel), self._changed:
             self._changed.wait_for(lambda: done() or self._error is not None)

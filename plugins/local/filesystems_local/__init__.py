@@ -1,0 +1,5 @@
+"""Bare paths and `file://`, on POSIX filesystems."""
+
+from filesystems_local.backend import LocalBackend
+
+__all__ = ["LocalBackend"]

@@ -1,0 +1,91 @@
+"""`memory://`: files in a dictionary. The whole of the required ops table, as a template for your own."""
+
+import itertools
+import threading
+import time
+from collections.abc import Sequence
+
+from filesystems import VersionMismatchError
+from filesystems.ops import ABSENT, ANY, Entry, Expect, Guarantee, Page, WriteOptions
+
+__all__ = ["MemoryBackend"]
+
+
+class MemoryBackend:
+    ops_version = 1
+    guarantees = Guarantee.ALL
+
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[Entry, bytes]] = {}
+        self._versions = itertools.count(1)
+        self._lock = threading.Lock()
+
+    def stat(self, path: str) -> Entry:
+        return self.open(path).stat()
+
+    def open(self, path: str) -> "_Reader":
+        try:
+            return _Reader(*self._files[path])
+        except KeyError:
+            raise FileNotFoundError(path) from None
+
+    def create(self, path: str, options: WriteOptions) -> "_Writer":
+        return _Writer(self, path, options.expect)
+
+    def delete(self, path: str) -> None:
+        with self._lock:
+            if self._files.pop(path, None) is None:
+                raise FileNotFoundError(path)
+
+    def list_page(self, path: str, token: str | None) -> Page:
+        start = path.rfind("/") + 1
+        children = []
+        for key, (entry, _) in self._files.copy().items():
+            if key.startswith(path):
+                name, slash, _ = key[start:].partition("/")
+                children.append((name, Entry(is_dir=True) if slash else entry))
+        return Page(children)
+
+    def _publish(self, path: str, data: bytes, expect: Expect) -> str | None:
+        with self._lock:
+            current = self._files[path][0].version if path in self._files else ABSENT
+            if expect not in (ANY, current):
+                raise FileExistsError(path) if expect is ABSENT else VersionMismatchError("The file changed")
+            entry = Entry(size=len(data), mtime_ns=time.time_ns(), version=str(next(self._versions)))
+            self._files[path] = entry, data
+            return entry.version
+
+
+class _Reader:
+    def __init__(self, entry: Entry, data: bytes) -> None:
+        self._entry = entry
+        self._data = memoryview(data)
+
+    def read_into(self, offset: int, buffers: Sequence[memoryview]) -> int:
+        done = 0
+        for buffer in buffers:
+            piece = self._data[offset + done : offset + done + len(buffer)]
+            buffer[: len(piece)] = piece
+            done += len(piece)
+        return done
+
+    def stat(self) -> Entry:
+        return self._entry
+
+    def close(self) -> None:
+        pass
+
+
+class _Writer:
+    def __init__(self, backend: MemoryBackend, path: str, expect: Expect) -> None:
+        self._backend, self._path, self._expect = backend, path, expect
+        self._buffers: list[memoryview] = []
+
+    def write(self, buffers: Sequence[memoryview]) -> None:
+        self._buffers += buffers
+
+    def commit(self) -> str | None:
+        return self._backend._publish(self._path, b"".join(self._buffers), self._expect)
+
+    def abort(self) -> None:
+        self._buffers.clear()

@@ -1,0 +1,83 @@
+"""Adding to the end of a file, with the all-or-nothing outcome of any other write."""
+
+import os
+
+from filesystems.buffers import Bytes, byte_view
+from filesystems.copying import pour
+from filesystems.download import Download
+from filesystems.errors import TransientError, UnsupportedError, VersionMismatchError
+from filesystems.location import Location
+from filesystems.ops import ABSENT, ANY, MIB, Appends, Expect, Guarantee
+from filesystems.upload import Upload
+from filesystems.uri import Uri, absolute
+
+_MOST_HELD = 8 * MIB
+
+
+class Append:
+    """A small addition waits in memory for the commit. A large one streams into a rewrite of the file."""
+
+    def __init__(self, uri: Uri) -> None:
+        self._location = Location.of(absolute(uri))
+        self.uri = self._location.uri
+        self._held = bytearray()
+        self._rewrite: Upload | None = None
+        self._failed = False
+        self._pid = os.getpid()
+
+    def write(self, data: Bytes) -> None:
+        view = byte_view(data)
+        if self._rewrite is None and len(self._held) + len(view) <= _MOST_HELD:
+            self._held += view
+            return
+        self._failed = True
+        self._rewrite = self._rewrite or self._start_rewrite()
+        self._rewrite.write(view)
+        self._failed = False
+
+    def commit(self) -> None:
+        location = self._location
+        if self._failed or self._pid != os.getpid():
+            raise ValueError(f"The append to {self.uri!r} failed, or belongs to another process")
+        if self._rewrite is not None:
+            self._rewrite.commit()
+        elif isinstance(location.backend, Appends):
+            location.call(
+                location.backend.append, location.path, [memoryview(self._held)] if self._held else []
+            )
+        else:
+            location.call(self._rewrite_once)
+
+    def abort(self, *, patient: bool = True) -> None:
+        if self._rewrite is not None:
+            self._rewrite.abort(patient=patient)
+
+    def _rewrite_once(self) -> None:
+        try:
+            self._start_rewrite().commit()
+        except (FileExistsError, VersionMismatchError) as error:
+            raise TransientError("Another writer changed the file") from error
+
+    def _start_rewrite(self) -> Upload:
+        upload = None
+        try:
+            try:
+                source = Download(self.uri)
+                version = source.stat().version
+            except FileNotFoundError:
+                upload = self._upload(Guarantee.CREATE_IF_ABSENT, ABSENT)
+            else:
+                with source:
+                    if Guarantee.ATOMIC_WRITES not in self._location.backend.guarantees:
+                        raise UnsupportedError("This backend can neither append nor rewrite safely", self.uri)
+                    upload = self._upload(Guarantee.COMPARE_AND_SWAP, version or ANY)
+                    pour(source, upload)
+            upload.write(self._held)
+        except BaseException:
+            if upload is not None:
+                upload.abort()
+            raise
+        return upload
+
+    def _upload(self, needed: Guarantee, expect: Expect) -> Upload:
+        return Upload(self.uri, expect=expect if needed in self._location.backend.guarantees else ANY)

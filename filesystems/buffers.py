@@ -1,0 +1,27 @@
+"""Views of the caller's memory."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+else:
+    Buffer = Any
+
+Bytes: TypeAlias = Buffer
+"""Anything with the buffer protocol."""
+
+
+def byte_view(data: Bytes) -> memoryview:
+    """A flat view of contiguous memory. Never a copy, which would swallow what is read into it."""
+    view = memoryview(data)
+    return view.cast("B") if view.nbytes else memoryview(bytearray())
+
+
+def skip(buffers: Sequence[memoryview], count: int) -> list[memoryview]:
+    """What is left of `buffers` after their first `count` bytes."""
+    for index, buffer in enumerate(buffers):
+        if count < len(buffer):
+            return [buffer[count:], *buffers[index + 1 :]]
+        count -= len(buffer)
+    return []

@@ -1,0 +1,150 @@
+"""Reading, writing, making and removing: the calls that concern one URI."""
+
+import contextlib
+import errno
+from collections.abc import Sequence
+
+from filesystems.buffers import Bytes, byte_view
+from filesystems.download import Download
+from filesystems.errors import TransientError, os_error
+from filesystems.listing import entries, isdir, stat, tree
+from filesystems.location import Location
+from filesystems.ops import ABSENT, ANY, BulkDeletes, Expect, Folders, Guarantee, WriteOptions
+from filesystems.progress import Meter, Progress
+from filesystems.tasks import parallel_map
+from filesystems.upload import Upload
+from filesystems.uri import Uri, as_folder, basename
+
+
+def guarantees(uri: Uri) -> Guarantee:
+    """What the backend of `uri` promises."""
+    return Location.of(uri).backend.guarantees
+
+
+def read_bytes(uri: Uri, offset: int = 0, length: int | None = None) -> bytes:
+    """Up to `length` bytes from `offset`. A whole file is checked against the store's checksum."""
+    with Download(uri) as source:
+        return source.read(offset, length)
+
+
+def write_bytes(
+    uri: Uri, data: Bytes, expect: Expect = ANY, *, durable: bool = True, progress: Progress | None = None
+) -> str | None:
+    """Publish `data` as the whole file, and return its version.
+
+    With `expect=ABSENT` an existing file raises `FileExistsError`. With a version from `stat`, any other raises
+    `VersionMismatchError`.
+    """
+    view = byte_view(data)
+    meter = Meter(progress, len(view))
+    with Upload(uri, expect=expect, durable=durable, size=len(view), progress=meter.advance) as sink:
+        sink.lend(view)
+    return sink.version
+
+
+def makedirs(uri: Uri, exist_ok: bool = False) -> None:
+    """Create a folder and its parents. On a flat store that is one empty marker object."""
+    location = Location.of(uri)
+    try:
+        entry = stat(uri)
+    except FileNotFoundError:
+        if isinstance(location.backend, Folders):
+            location.call(location.backend.make_folder, location.path)
+        else:
+            _make_marker(location)
+    else:
+        if not (exist_ok and entry.is_dir):
+            raise os_error(errno.EEXIST, location.uri)
+
+
+def remove(uri: Uri) -> None:
+    """Remove one file."""
+    location = Location.of(uri)
+    try:
+        if location.path.endswith("/"):
+            raise os_error(errno.ENOENT, location.uri)
+        _delete(location)
+    except FileNotFoundError:
+        if isdir(uri):
+            raise os_error(errno.EISDIR, location.uri) from None
+        raise
+
+
+def rmtree(uri: Uri) -> None:
+    """Remove a folder and all in it. Links are removed, never followed."""
+    location = Location.of(uri)
+    if not location.path or basename(location.uri.rstrip("/")) in (".", ".."):
+        raise ValueError(f"Name the folder to remove: {location.uri!r} is a root, `.` or `..`")
+    if isinstance(location.backend, Folders) and stat(location.uri.rstrip("/") or "/").is_link:
+        raise os_error(errno.ENOTDIR, location.uri)
+    listing = tree(uri)
+    remove_all(
+        location, [name.removesuffix("/") for name, entry in listing if entry.is_link or not entry.is_dir]
+    )
+    remove_folders(location, ["", *(name for name, entry in listing if entry.is_dir and not entry.is_link)])
+
+
+def rmdir(uri: Uri) -> None:
+    """Remove an empty folder."""
+    location = Location.of(uri)
+    if entries(uri):
+        raise os_error(errno.ENOTEMPTY, location.uri)
+    remove_folders(location, [""])
+
+
+def remove_all(folder: Location, names: Sequence[str]) -> None:
+    """Remove the named files of a folder. One that is already gone is no error."""
+    if not isinstance(folder.backend, BulkDeletes):
+        parallel_map(_delete_if_there, [folder.child(name) for name in names], folder.tuning.streams)
+    elif names:
+        folder.call(folder.backend.delete_many, [folder.child(name).path for name in names])
+
+
+def remove_folders(top: Location, names: Sequence[str]) -> None:
+    """Remove emptied folders, named relative to `top` with a slash at the end. The empty name is `top`."""
+    if isinstance(top.backend, Folders):
+        for name in sorted(names, reverse=True):
+            folder = top.child(name)
+            folder.call(top.backend.remove_folder, folder.path)
+    else:
+        remove_all(top, [name for name in names if name or not _is_bucket(top)])
+
+
+def _is_bucket(location: Location) -> bool:
+    path = location.path.removesuffix("/")
+    try:
+        return "/" not in path and location.call(location.backend.stat, path).is_dir
+    except FileNotFoundError:
+        return False
+
+
+def _make_marker(folder: Location) -> None:
+    # If-absent where possible: replacing a rival's marker would need the right to delete.
+    expect = ABSENT if Guarantee.CREATE_IF_ABSENT in folder.backend.guarantees else ANY
+    writer = folder.call(folder.backend.create, as_folder(folder.path), WriteOptions(expect, size=0))
+    try:
+        folder.call(writer.commit)
+    except FileExistsError:
+        folder.call(writer.abort)
+
+
+def _delete(location: Location) -> None:
+    may_have_landed = False
+
+    def attempt() -> None:
+        nonlocal may_have_landed
+        try:
+            location.backend.delete(location.path)
+        except TransientError:
+            may_have_landed = True
+            raise
+        except FileNotFoundError:
+            if not may_have_landed:
+                raise
+
+    location.call(attempt)
+
+
+def _delete_if_there(location: Location) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        _delete(location)

@@ -1,0 +1,112 @@
+"""Small reads in sequence, served from blocks that are fetched ahead of them."""
+
+import os
+import threading
+from collections import deque
+
+from filesystems.checksum import crc32c
+from filesystems.download import Download
+from filesystems.settings import settings
+from filesystems.tasks import TaskGroup
+
+_SMALLEST_BLOCK = 256 << 10
+_BLOCKS_IN_FLIGHT = 8
+_GROWTH = 4
+"""The window is this many times what has been read in sequence, so a reader that stops early wastes little."""
+
+
+class _Block:
+    def __init__(self, source: Download, offset: int, length: int) -> None:
+        self.offset = offset
+        self.end = offset + length
+        self.data = data = memoryview(bytearray(length))
+        self.fetch = TaskGroup(1)
+        self.fetch.submit(lambda: source.read_ranges([(offset, data)]))
+
+
+class ReadAhead:
+    """Positional reads of a `Download`, for any thread. Reading a whole file in order checks its CRC32C."""
+
+    def __init__(self, source: Download) -> None:
+        self.source = source
+        self._checked_until = self._crc = 0
+        self._reset()
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        """Fill `buffer`, or as much of it as the file has after `offset`."""
+        if self._pid != os.getpid():  # The threads that were fetching stayed with the parent.
+            self._reset()
+        with self._lock:
+            try:
+                done = self._read_in_sequence(offset, buffer) if self._continues(offset) else 0
+            except BaseException:
+                self._drop_blocks()
+                raise
+            self._streak += len(buffer)
+            self._position = offset + len(buffer)
+        if done < len(buffer):
+            done += self.source.read_into(offset + done, buffer[done:])
+        self._check(offset, buffer[:done])
+        return done
+
+    def close(self) -> None:
+        if self._pid == os.getpid():
+            self._drop_blocks()
+        self.source.close()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._blocks: deque[_Block] = deque()
+        self._position = self._streak = 0
+
+    def _continues(self, offset: int) -> bool:
+        if offset == self._position or (
+            self._blocks and self._blocks[0].offset <= offset < self._blocks[-1].end
+        ):
+            return self._streak > 0
+        self._drop_blocks()
+        self._streak = 0
+        return False
+
+    def _read_in_sequence(self, offset: int, buffer: memoryview) -> int:
+        window = min(max(_GROWTH * self._streak, _SMALLEST_BLOCK), settings().buffer_bytes)
+        # A large read is parallel by itself and needs no copy: it only uses up what is already on its way.
+        is_small = 2 * len(buffer) <= window
+        done = 0
+        while done < len(buffer):
+            position = offset + done
+            while self._blocks and self._blocks[0].end <= position:
+                self._blocks.popleft().fetch.abandon()
+            if is_small:
+                self._fetch_ahead(position, window)
+            if not self._blocks:
+                break
+            block = self._blocks[0]
+            block.fetch.wait()
+            piece = block.data[position - block.offset :][: len(buffer) - done]
+            buffer[done : done + len(piece)] = piece
+            done += len(piece)
+        return done
+
+    def _fetch_ahead(self, position: int, window: int) -> None:
+        size = self.source.stat().size
+        length = min(max(window // _BLOCKS_IN_FLIGHT, _SMALLEST_BLOCK), window)
+        start, end = (self._blocks[0].offset, self._blocks[-1].end) if self._blocks else (position, position)
+        while end < size and end + length - start <= window:
+            self._blocks.append(_Block(self.source, end, min(length, size - end)))
+            end += length
+
+    def _drop_blocks(self) -> None:
+        while self._blocks:
+            self._blocks.pop().fetch.abandon()
+
+    def _check(self, offset: int, data: memoryview) -> None:
+        entry = self.source.stat()
+        with self._lock:
+            if entry.crc32c is None or offset != self._checked_until or len(data) == entry.size:
+                return  # A whole file in one read was checked by the download.
+            self._crc = crc32c(data, self._crc)
+            self._checked_until += len(data)
+            if self._checked_until == entry.size:
+                self.source.check_whole(self._crc)

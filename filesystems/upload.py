@@ -1,0 +1,252 @@
+"""Writing a file as parallel parts, straight from the caller's memory, published by one commit."""
+
+import contextlib
+import errno
+import functools
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from types import TracebackType
+from typing import NoReturn, Self
+
+from filesystems import cancellation
+from filesystems.buffers import Bytes, byte_view
+from filesystems.errors import UnsupportedError, os_error
+from filesystems.location import Location
+from filesystems.ops import ANY, MIB, Expect, Folders, PartUploads, PartWriter, WriteOptions, Writer
+from filesystems.planning import ceil_div, share
+from filesystems.progress import Advance
+from filesystems.retry import retry
+from filesystems.settings import settings
+from filesystems.tasks import TaskGroup
+from filesystems.uri import Uri
+
+_ABORT_SECONDS = 3.0
+
+
+class _Pending:
+    """Bytes that are not yet part of a part."""
+
+    def __init__(self) -> None:
+        self._buffers: deque[tuple[memoryview, bool]] = deque()
+        self.size = 0
+        self.copied = 0
+
+    def add(self, buffer: memoryview, *, is_copy: bool) -> None:
+        self._buffers.append((buffer, is_copy))
+        self.size += len(buffer)
+        self.copied += is_copy * len(buffer)
+
+    def take(self, count: int) -> tuple[list[memoryview], int]:
+        """The first `count` bytes, and how many of them are our own copies."""
+        taken, copied = [], 0
+        self.size -= count
+        while count:
+            buffer, is_copy = self._buffers.popleft()
+            if len(buffer) > count:
+                self._buffers.appendleft((buffer[count:], is_copy))
+                buffer = buffer[:count]
+            taken.append(buffer)
+            count -= len(buffer)
+            copied += is_copy * len(buffer)
+        self.copied -= copied
+        return taken, copied
+
+
+class _InOrder:
+    """A plain `Writer` in the shape of a `PartWriter`, for parts that come one at a time."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._write, self.commit, self.abort = writer.write, writer.commit, writer.abort
+
+    def write_part(self, index: int, offset: int, buffers: list[memoryview]) -> None:
+        self._write(buffers)
+
+
+class Upload:
+    """A file in the making. A `with` block commits it on a clean exit, and any failure aborts it."""
+
+    def __init__(
+        self,
+        uri: Uri,
+        *,
+        expect: Expect = ANY,
+        durable: bool = True,
+        size: int | None = None,
+        progress: Advance | None = None,
+    ) -> None:
+        self._location = Location.of(uri)
+        self.uri = self._location.uri
+        self.version: str | None = None
+        self._location.require(expect)
+        if self._location.path.endswith("/"):
+            raise os_error(errno.EISDIR, self.uri)
+        self._options = WriteOptions(expect, durable, size)
+        self._tuning = self._location.tuning
+        self._progress = progress
+        self._pending = _Pending()
+        self._writer: PartWriter | _InOrder | None = None
+        self._tasks = TaskGroup(1)
+        self._parts = self._offset = 0
+        self._part_size = self._share_of(size or 0)
+        self._state = "open"
+        self._pid = os.getpid()
+        if isinstance(self._location.backend, Folders):
+            # Starting is cheap on a disk, and a path that cannot be written should fail here and not at the end.
+            self._start(in_parts=size is None or size > self._part_size)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None:
+            self.abort(patient=not isinstance(error, KeyboardInterrupt))
+        elif self._state != "committed":
+            self.commit()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"Cannot pickle the open writer of {self.uri!r}: open it in the process that writes")
+
+    def lend(self, data: Bytes) -> None:
+        """Add `data` without a copy. It goes out in the background, and must not change until the commit."""
+        view = byte_view(data)
+        self._check_open()
+        if len(view):
+            self._pending.add(view, is_copy=False)
+            if self._pending.size > self._part_size:
+                self._send_full_parts()
+
+    def write(self, data: Bytes) -> None:
+        """Add `data`, which may change as soon as this returns."""
+        view = byte_view(data)
+        self._check_open()
+        if len(view) > 2 * self._part_size or (
+            self._options.size is None and len(view) > 2 * self._smallest_part()
+        ):
+            view = self._send_in_place(view)
+        for start in range(0, len(view), MIB):
+            self._pending.add(memoryview(bytes(view[start : start + MIB])), is_copy=True)
+            if self._pending.size > self._smallest_part():
+                self._send_full_parts()
+
+    def commit(self) -> str | None:
+        """Publish the file, and return its version."""
+        self._check_open()
+        with self._aborting():
+            written = self._offset + self._pending.size
+            if self._options.size not in (None, written):
+                raise ValueError(
+                    f"{written} bytes were written to {self.uri!r}, not the {self._options.size} declared"
+                )
+            if self._parts:
+                self._send(self._pending.size)
+                self._tasks.wait()
+            writer = self._writer or self._start(in_parts=False)
+            if not self._parts and (written or not isinstance(writer, _InOrder)):
+                self._write_part(writer, 0, 0, self._pending.take(written)[0])  # Not worth a thread.
+            self.version = self._location.call(writer.commit)
+        self._state = "committed"
+        return self.version
+
+    def abort(self, *, patient: bool = True) -> None:
+        """Discard the file. Does nothing once it is committed, or in a forked child."""
+        if self._state != "open" or self._pid != os.getpid():
+            return
+        self._state = "aborted"
+        self._pending = _Pending()
+        self._tasks.cancel(patient=patient)
+        if self._writer is None:
+            return
+        try:
+            with cancellation.within(None):
+                retry(self._writer.abort, seconds=_ABORT_SECONDS)
+        except OSError as error:
+            warnings.warn(f"Could not clean up the aborted write to {self.uri!r}: {error}", stacklevel=2)
+
+    @contextlib.contextmanager
+    def _aborting(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.abort(patient=not isinstance(error, KeyboardInterrupt))
+            raise
+
+    def _check_open(self) -> None:
+        if self._state != "open":
+            raise ValueError(f"The write to {self.uri!r} was {self._state}")
+        if self._pid != os.getpid():
+            raise ValueError(f"The write to {self.uri!r} belongs to the process that opened it")
+
+    def _smallest_part(self) -> int:
+        if self._options.size is not None:
+            return max(self._tuning.min_part, ceil_div(self._options.size, self._tuning.max_parts))
+        # With no size to go by, parts double now and then, so that their numbers never run out.
+        return self._tuning.min_part << (10 * self._parts // self._tuning.max_parts)
+
+    def _share_of(self, size: int) -> int:
+        tuning = self._tuning
+        return max(share(size, tuning.streams, tuning.min_part, tuning.max_part), self._smallest_part())
+
+    def _start(self, *, in_parts: bool) -> PartWriter | _InOrder:
+        location, backend = self._location, self._location.backend
+        if in_parts and isinstance(backend, PartUploads):
+            try:
+                self._writer = location.call(backend.create_parts, location.path, self._options)
+            except UnsupportedError:
+                return self._start(in_parts=False)
+            self._tasks = TaskGroup(self._tuning.streams)
+        else:
+            self._writer = _InOrder(location.call(backend.create, location.path, self._options))
+        return self._writer
+
+    def _send_in_place(self, view: memoryview) -> memoryview:
+        """Send most of a large buffer without a copy, wait for that, and return the rest."""
+        with self._aborting():
+            if isinstance(self._writer or self._start(in_parts=True), _InOrder):
+                return view  # A plain writer may hold on to its buffers.
+            part_size = self._share_of(self._options.size or len(view))
+            while self._pending.size + len(view) > max(part_size, self._smallest_part()):
+                room = max(part_size, self._smallest_part()) - self._pending.size
+                if room > 0:
+                    self._pending.add(view[:room], is_copy=False)
+                    view = view[room:]
+                self._send(self._pending.size)
+            if len(view) >= self._smallest_part():
+                self._pending.add(view, is_copy=False)
+                self._send(self._pending.size)
+                view = view[:0]
+            self._tasks.wait()
+        return view
+
+    def _send_full_parts(self) -> None:
+        with self._aborting():
+            while True:
+                # Copies count against the budget, so they leave in the smallest parts allowed.
+                smallest = self._smallest_part()
+                size = smallest if self._pending.copied > smallest else max(self._part_size, smallest)
+                if self._pending.size <= size:
+                    return
+                self._send(size)
+
+    def _send(self, size: int) -> None:
+        if not size:
+            return
+        writer = self._writer or self._start(in_parts=True)
+        buffers, copied = self._pending.take(size)
+        if copied:
+            self._tasks.wait_for_cost(settings().buffer_bytes - copied - self._smallest_part())
+        self._tasks.submit(
+            functools.partial(self._write_part, writer, self._parts, self._offset, buffers), copied
+        )
+        self._parts += 1
+        self._offset += size
+
+    def _write_part(
+        self, writer: PartWriter | _InOrder, index: int, offset: int, buffers: list[memoryview]
+    ) -> None:
+        self._location.call(writer.write_part, index, offset, buffers)
+        if self._progress is not None:
+            self._progress(sum(map(len, buffers)))

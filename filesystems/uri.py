@@ -1,0 +1,62 @@
+"""URIs as literal strings. Only `scheme://` is syntax: nothing is decoded or normalised."""
+
+import os
+import re
+from typing import TypeAlias
+
+Uri: TypeAlias = str | os.PathLike[str]
+
+LOCAL_SCHEME = "file"
+SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*")
+_URI = re.compile(rf"({SCHEME.pattern})://(.*)", re.DOTALL)
+
+
+def as_text(uri: Uri) -> str:
+    return os.fsdecode(uri)
+
+
+def split_scheme(uri: Uri) -> tuple[str, str]:
+    """The scheme in lower case, and the path after it. Anything that is no URI is a `file` path."""
+    text = as_text(uri)
+    match = _URI.fullmatch(text)
+    return (match[1].lower(), match[2]) if match else (LOCAL_SCHEME, text)
+
+
+def split_root(uri: Uri) -> tuple[str, str]:
+    """`scheme://` as it was written, or nothing, and the path after it."""
+    text = as_text(uri)
+    path = split_scheme(text)[1]
+    return text[: len(text) - len(path)], path
+
+
+def as_folder(uri: Uri) -> str:
+    """The URI ready for a name to be added."""
+    text = as_text(uri)
+    return text if not text or text.endswith("/") else text + "/"
+
+
+def join(uri: Uri, *names: str) -> str:
+    """Unlike in `os.path.join`, a name that starts with `/` does not discard what came before."""
+    text = as_text(uri)
+    for name in names:
+        text = as_folder(text) + name
+    return text
+
+
+def parent(uri: Uri) -> str:
+    """All before the last `/`. The empty result for a bare name is the current folder."""
+    root, path = split_root(uri)
+    folder, slash, _ = path.rpartition("/")
+    return root + (folder or slash)
+
+
+def basename(uri: Uri) -> str:
+    return split_scheme(uri)[1].rpartition("/")[2]
+
+
+def absolute(uri: Uri) -> str:
+    """The same file, named so that the current folder no longer matters."""
+    scheme, path = split_scheme(uri)
+    if scheme != LOCAL_SCHEME or os.path.isabs(path):
+        return as_text(uri)
+    return os.path.join(os.getcwd(), path)

@@ -1,0 +1,33 @@
+"""Checking a plugin against the ops table, so that a mistake is refused by name and not met mid-transfer."""
+
+from filesystems.errors import PluginError
+from filesystems.ops import OPS_VERSION, Guarantee
+from filesystems.uri import SCHEME
+
+_REQUIRED = ("stat", "open", "create", "delete", "list_page")
+
+
+def check_factory(scheme: str, factory: object) -> None:
+    if not SCHEME.fullmatch(scheme):
+        raise PluginError(f"{scheme!r} is no scheme: use a letter, then letters, digits, '+', '-' or '.'")
+    if not callable(factory):
+        raise PluginError(f"The plugin for {scheme!r} must be a class or function that makes the backend")
+    if isinstance(factory, type) and not hasattr(factory, "__getattr__"):
+        _check_operations(scheme, factory)
+
+
+def check_backend(scheme: str, backend: object) -> None:
+    _check_operations(scheme, backend)
+    version = getattr(backend, "ops_version", None)
+    if version != OPS_VERSION:
+        raise PluginError(
+            f"The plugin for {scheme!r} declares ops_version = {version!r}; this release has {OPS_VERSION}"
+        )
+    if not isinstance(getattr(backend, "guarantees", None), Guarantee):
+        raise PluginError(f"The plugin for {scheme!r} must declare `guarantees`, a filesystems.ops.Guarantee")
+
+
+def _check_operations(scheme: str, backend: object) -> None:
+    missing = [name for name in _REQUIRED if not callable(getattr(backend, name, None))]
+    if missing:
+        raise PluginError(f"The plugin for {scheme!r} lacks the required operations: {', '.join(missing)}")
