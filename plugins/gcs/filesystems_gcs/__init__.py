@@ -1,0 +1,5 @@
+"""`gs://`: Google Cloud Storage."""
+
+from filesystems_gcs.backend import GcsBackend
+
+__all__ = ["GcsBackend"]

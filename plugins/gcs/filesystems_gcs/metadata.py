@@ -1,0 +1,147 @@
+"""The calls that carry no payload, made by `google-cloud-storage` over our connections.
+
+Each is one attempt: the client's own retries are off, and refusals reach it already turned into our errors.
+"""
+
+import errno
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import storage
+from google.cloud.storage.batch import Batch
+
+from filesystems.errors import os_error
+from filesystems.ops import TransientError
+from filesystems_gcs.api import Api
+from filesystems_gcs.connections import Body
+from filesystems_gcs.objects import Json, Place
+from filesystems_gcs.refusals import refusal
+
+_LISTED = "items(name,size,updated,generation,crc32c),prefixes,nextPageToken"
+_REPLY_TYPES = ("application/json", "multipart/mixed")
+_COPIED = {
+    "cacheControl": "cache_control",
+    "contentDisposition": "content_disposition",
+    "contentEncoding": "content_encoding",
+    "contentLanguage": "content_language",
+    "contentType": "content_type",
+    "metadata": "metadata",
+}
+
+
+def default_endpoint() -> str:
+    """The service's URL, as the client derives it from the environment."""
+    return str(storage.Client(None, AnonymousCredentials()).api_endpoint)
+
+
+class Metadata:
+    def __init__(self, api: Api) -> None:
+        self._payer = api.payer
+        options = {"api_endpoint": api.pool.endpoint.geturl()}
+        self._client = storage.Client(None, AnonymousCredentials(), _Session(api), client_options=options)
+        # To label its traces, the client would look up each bucket on a thread of its own.
+        self._client._bucket_metadata_cache = None
+
+    def describe(self, place: Place, generation: int | None = None) -> Json:
+        blob = self._blob(place, generation)
+        blob.reload(retry=None)
+        return {
+            "name": place.name,
+            "size": blob.size,
+            "generation": blob.generation,
+            "updated": blob.updated.isoformat(),
+            "crc32c": blob.crc32c,
+            **{key: getattr(blob, attribute) for key, attribute in _COPIED.items()},
+        }
+
+    def list(self, prefix: Place, token: str | None, *, flat: bool, rows: int | None = None) -> Json:
+        listing = self._client.list_blobs(
+            self._bucket(prefix),
+            prefix=prefix.name,
+            delimiter=None if flat else "/",
+            page_token=token,
+            page_size=rows,
+            fields=_LISTED,
+            retry=None,
+        )
+        return dict(next(listing.pages).raw_page)
+
+    def delete(self, place: Place, generation: int) -> None:
+        self._bucket(place).delete_blob(place.name, if_generation_match=generation, retry=None)
+
+    def delete_batch(self, places: Sequence[Place]) -> dict[Place, OSError]:
+        """The failures of up to 100 deletes. A missing object is none."""
+        with _Batch(self._client) as batch:
+            for place in places:
+                self._bucket(place).delete_blob(place.name, retry=None)
+        return {
+            place: _failure(reply)
+            for place, reply in zip(places, batch.replies, strict=True)
+            if not reply.ok and reply.status_code != 404
+        }
+
+    def move(self, source: Place, generation: int, name: str) -> None:
+        self._bucket(source).move_blob(
+            self._blob(source), name, if_source_generation_match=generation, retry=None
+        )
+
+    def rewrite(
+        self, source: Place, resource: Json, target: Place, match: int | None, token: str | None
+    ) -> tuple[str | None, int | None]:
+        """One step of copying `resource`: the next step's token, or at the end the new generation."""
+        copy = self._blob(target)
+        for key, attribute in _COPIED.items():
+            if resource[key]:
+                setattr(copy, attribute, resource[key])
+        original = self._blob(source, resource["generation"])
+        token, _, _ = copy.rewrite(original, token, if_generation_match=match, retry=None)
+        return token, copy.generation
+
+    def _bucket(self, place: Place) -> Any:
+        try:
+            return self._client.bucket(place.bucket, self._payer)
+        except ValueError:  # No bucket can have this name.
+            raise os_error(errno.ENOENT) from None
+
+    def _blob(self, place: Place, generation: int | None = None) -> Any:
+        return self._bucket(place).blob(place.name, generation=generation)
+
+
+def _failure(reply: requests.Response) -> OSError:
+    error = refusal(reply.status_code, reply.content)
+    # The token ran out between the batch and its calls.
+    return TransientError(str(error.strerror)) if reply.status_code == 401 else error
+
+
+class _Batch(Batch):  # type: ignore[misc]
+    """Keeps every reply, where the client's own raises the first failure and hides the rest."""
+
+    def finish(self, raise_exception: bool = True) -> None:
+        self.replies: list[requests.Response] = super().finish(raise_exception=False)
+
+
+class _Session:
+    """As much of `requests.Session` as the client uses."""
+
+    is_mtls = False
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def request(
+        self, method: str, url: str, headers: Mapping[str, str], data: str | bytes | None, **_: object
+    ) -> requests.Response:
+        target = urlsplit(url)._replace(scheme="", netloc="").geturl()
+        body = Body.of(data.encode() if isinstance(data, str) else data or b"")
+        kept = {name: value for name, value in headers.items() if name.lower() != "accept-encoding"}
+        reply = requests.Response()
+        with self._api.request(method, target, kept, body) as response:
+            reply.status_code = response.status
+            reply.headers.update(response.getheaders())
+            reply._content = self._api.read_body(response)
+        if reply.content and not reply.headers.get("Content-Type", "").startswith(_REPLY_TYPES):
+            raise OSError(errno.EPROTO, f"{urlsplit(url).netloc} does not answer as Cloud Storage does")
+        return reply

@@ -1,0 +1,148 @@
+"""Parallel uploads: temporary objects, joined by the server."""
+
+import contextlib
+import json
+import logging
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from filesystems.errors import UnsupportedError
+from filesystems.ops import ABSENT, Expect, TransientError, crc32c, crc32c_concat, parallel_map
+from filesystems_gcs.api import JSON_TYPE, Api
+from filesystems_gcs.changes import BATCH_SIZE, groups_of
+from filesystems_gcs.connections import Body, slices
+from filesystems_gcs.objects import PARTS_FOLDER, Place, decode_crc, encode_crc
+from filesystems_gcs.publication import Publication
+from filesystems_gcs.writer import ObjectWriter
+
+_MOST_SOURCES = 32
+_CLEAN_UP_TRIES = 4
+_log = logging.getLogger("filesystems")
+
+
+class _Part(NamedTuple):
+    name: str
+    crc: int
+    size: int
+
+
+def require_deletes(api: Api, bucket: str) -> None:
+    """Refuse to make parts that could not be removed. Deleting what does not exist is the exact test."""
+    if bucket in api.may_delete_in:
+        return
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            api.call("DELETE", api.target(Place(bucket, PARTS_FOLDER + secrets.token_hex(16)).url))
+    except PermissionError:
+        raise UnsupportedError("A parallel upload needs permission to delete its parts") from None
+    api.may_delete_in.add(bucket)
+
+
+class ComposedWriter:
+    def __init__(self, api: Api, place: Place, expect: Expect) -> None:
+        self._api = api
+        self._bucket = place.bucket
+        self._expect = expect
+        self._publication = Publication(api, place, expect)
+        self._parts: dict[int, _Part] = {}
+        self._temporaries: set[str] = set()
+        """Every name that may exist, noted before its request goes out."""
+        self._aborted = False
+
+    def write_part(self, index: int, offset: int, buffers: Sequence[memoryview]) -> None:
+        # Each attempt has a name of its own, so a slow earlier one can never replace it.
+        place = self._new_temporary()
+        size, crc = sum(map(len, buffers)), 0
+
+        def checksummed() -> Iterator[memoryview]:
+            nonlocal crc
+            for view in slices(buffers):
+                crc = crc32c(view, crc)
+                yield view
+
+        target = self._api.target(place.upload_url, uploadType="media", name=place.name, ifGenerationMatch=0)
+        headers = {"Content-Type": "application/octet-stream"}
+        # A part that is wholly sent will land. Hanging up would let it do so after the clean-up.
+        stored = self._api.call("POST", target, headers, Body(checksummed(), size), see_through=True)
+        if self._aborted:
+            self._temporaries.add(place.name)
+            self._clean_up()
+        if decode_crc(stored.get("crc32c")) != crc:
+            raise TransientError("A part was damaged on its way")
+        self._parts[index] = _Part(place.name, crc, size)
+
+    def commit(self) -> str:
+        parts = [self._parts[index] for index in sorted(self._parts)]
+        while len(parts) > _MOST_SOURCES:
+            parts = parallel_map(self._join, groups_of(_MOST_SOURCES, parts))
+        if parts:
+            version = self._compose(self._publication, parts)
+        else:
+            version = ObjectWriter(self._api, self._publication.place, self._expect).commit()
+        self._clean_up()
+        return version
+
+    def abort(self) -> None:
+        self._aborted = True
+        self._clean_up()
+
+    def _new_temporary(self) -> Place:
+        place = Place(self._bucket, PARTS_FOLDER + secrets.token_hex(16))
+        self._temporaries.add(place.name)
+        return place
+
+    def _join(self, parts: Sequence[_Part]) -> _Part:
+        if len(parts) == 1:
+            return parts[0]
+        place = self._new_temporary()
+        self._compose(Publication(self._api, place, ABSENT), parts)
+        return _Part(place.name, _checksum(parts), sum(part.size for part in parts))
+
+    def _compose(self, publication: Publication, parts: Sequence[_Part]) -> str:
+        target = self._api.target(publication.place.url + "/compose", ifGenerationMatch=publication.match)
+        order = {
+            "sourceObjects": [{"name": part.name} for part in parts],
+            "destination": publication.resource(crc32c=encode_crc(_checksum(parts))),
+        }
+
+        def compose(*, consume: bool) -> str:
+            body = Body.of(json.dumps({**order, "deleteSourceObjects": consume}).encode())
+            return publication.publish(
+                lambda: self._api.call("POST", target, JSON_TYPE, body, see_through=True)["generation"]
+            )
+
+        try:
+            version = compose(consume=True)
+        except PermissionError:  # A retention policy or a hold can keep parts that their owner may delete.
+            self._api.may_delete_in.discard(self._bucket)
+            return compose(consume=False)
+        self._temporaries.difference_update(part.name for part in parts)
+        return version
+
+    def _clean_up(self) -> None:
+        """Remove what is left. A failure only warns, and does not wait out the retry deadline."""
+        places = [Place(self._bucket, name) for name in self._temporaries.copy()]
+        self._temporaries.difference_update(place.name for place in places)
+        failures: dict[Place, OSError] = {}
+        for group in groups_of(BATCH_SIZE, places):
+            failures |= self._remove(group)
+        if failures:
+            reason = next(iter(failures.values())).strerror
+            folder = f"gs://{self._bucket}/{PARTS_FOLDER}"
+            _log.warning("Up to %d temporary parts are left in %s: %s", len(failures), folder, reason)
+
+    def _remove(self, places: Sequence[Place]) -> dict[Place, OSError]:
+        for _ in range(_CLEAN_UP_TRIES):
+            try:
+                failures = self._api.metadata.delete_batch(places)
+            except OSError as error:
+                failures = dict.fromkeys(places, error)
+            if not any(isinstance(error, TransientError) for error in failures.values()):
+                break
+            places = list(failures)
+        return failures
+
+
+def _checksum(parts: Sequence[_Part]) -> int:
+    return crc32c_concat((part.crc, part.size) for part in parts)

@@ -1,0 +1,149 @@
+"""Uploads in sequence: one request for a small file, a resumable session for a larger one."""
+
+import contextlib
+import json
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import urlsplit
+
+from filesystems.errors import DataLossError, UnavailableError
+from filesystems.ops import Expect, TransientError, crc32c, retry
+from filesystems_gcs.api import JSON_TYPE, Api
+from filesystems_gcs.connections import Body
+from filesystems_gcs.objects import Json, Place, encode_crc
+from filesystems_gcs.publication import Publication
+
+_MOST_HELD = 16 << 20
+_QUANTUM = 256 << 10
+_LARGEST_CHUNK = 256 << 20
+
+
+class ObjectWriter:
+    def __init__(self, api: Api, place: Place, expect: Expect) -> None:
+        self._api = api
+        self._publication = Publication(api, place, expect)
+        self._held: deque[memoryview] = deque()
+        self._size = 0
+        self._crc = 0
+        self._session: str | None = None
+        self._kept = 0
+        """How much the server has confirmed. `_held` is the rest."""
+        self._unsure = False
+
+    def write(self, buffers: Sequence[memoryview]) -> None:
+        for buffer in buffers:
+            self._held.append(buffer)
+            self._size += len(buffer)
+            self._crc = crc32c(buffer, self._crc)
+        while self._size - self._kept > _MOST_HELD:
+            with self._publication.expectation():
+                self._session = self._session or retry(self._start)
+                retry(self._send_chunk)
+
+    def commit(self) -> str:
+        version = self._publication.publish(self._finish if self._session else self._send_whole)
+        self._session = None
+        self._held.clear()
+        return version
+
+    def abort(self) -> None:
+        self._held.clear()
+        session, self._session = self._session, None
+        if session:
+            # One try: an abandoned session shows nowhere, costs nothing, and expires in a week.
+            with contextlib.suppress(OSError):
+                self._api.call("DELETE", session)
+
+    def _send_whole(self) -> object:
+        boundary = secrets.token_hex(16)
+        resource = json.dumps(self._publication.resource(crc32c=encode_crc(self._crc)))
+        head = (
+            f"--{boundary}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n{resource}\r\n"
+            f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
+        )
+        body = Body.of(head.encode(), *self._held, f"\r\n--{boundary}--".encode())
+        headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
+        try:
+            return self._api.call("POST", self._upload_target("multipart"), headers, body)["generation"]
+        except DataLossError as error:
+            if _checksum(self._held) != self._crc:
+                raise DataLossError("The data changed while it was being uploaded") from None
+            raise TransientError(str(error.strerror)) from None
+
+    def _upload_target(self, kind: str) -> str:
+        place, match = self._publication.place, self._publication.match
+        return self._api.target(place.upload_url, uploadType=kind, name=place.name, ifGenerationMatch=match)
+
+    def _start(self) -> str:
+        body = Body.of(json.dumps(self._publication.resource()).encode())
+        with self._api.request("POST", self._upload_target("resumable"), JSON_TYPE, body) as response:
+            self._api.read_body(response)
+            return urlsplit(response.headers["Location"])._replace(scheme="", netloc="").geturl()
+
+    def _send_chunk(self) -> None:
+        self._catch_up()
+        if size := min(self._size - self._kept, _LARGEST_CHUNK) // _QUANTUM * _QUANTUM:
+            self._put(size, last=False)
+
+    def _finish(self) -> object:
+        resource = self._catch_up()
+        while resource is None:
+            resource = self._put(self._size - self._kept, last=True)
+        return resource["generation"]
+
+    def _catch_up(self) -> Json | None:
+        """After a failure, ask what the server kept."""
+        return self._exchange({"Content-Range": "bytes */*"}, Body.of()) if self._unsure else None
+
+    def _put(self, size: int, *, last: bool) -> Json | None:
+        start = self._kept
+        span = f"{start}-{start + size - 1}" if size else "*"
+        headers = {"Content-Range": f"bytes {span}/{self._size if last else '*'}"}
+        if last:
+            headers["X-Goog-Hash"] = f"crc32c={encode_crc(self._crc)}"
+        resource = self._exchange(headers, Body.of(*_first(self._held, size)))
+        if resource is None and self._kept == start:
+            raise TransientError("The server kept none of a chunk")
+        return resource
+
+    def _exchange(self, headers: dict[str, str], body: Body) -> Json | None:
+        """The finished object, or `None` while the session wants more."""
+        assert self._session is not None
+        self._unsure = True
+        try:
+            with self._api.request("PUT", self._session, headers, body, tolerate=308) as response:
+                if response.status != 308:
+                    return self._api.read_json(response)
+                self._api.read_body(response)
+        except FileNotFoundError:
+            raise UnavailableError("The upload session has ended; the file must be written again") from None
+        kept = response.headers["Range"]
+        self._release(int(kept.rpartition("-")[2]) + 1 if kept else 0)
+        self._unsure = False
+        return None
+
+    def _release(self, kept: int) -> None:
+        if not self._kept <= kept <= self._size:
+            raise DataLossError(f"The server holds {kept} bytes of the upload, after confirming {self._kept}")
+        while self._kept < kept:
+            first = self._held.popleft()
+            done = min(len(first), kept - self._kept)
+            if done < len(first):
+                self._held.appendleft(first[done:])
+            self._kept += done
+
+
+def _first(buffers: Iterable[memoryview], size: int) -> Iterator[memoryview]:
+    for buffer in buffers:
+        if size <= 0:
+            return
+        yield buffer[:size]
+        size -= len(buffer)
+
+
+def _checksum(buffers: Iterable[memoryview]) -> int:
+    crc = 0
+    for buffer in buffers:
+        crc = crc32c(buffer, crc)
+    return crc
