@@ -2,6 +2,20 @@
 
 from tensorferry.runtime.eager import execute
 from tensorferry.runtime.errors import GraphError, OpError, UnsupportedOpsError
+from tensorferry.runtime.graph import Graph
+from tensorferry.runtime.hooks import FirstNaN, Hook, OpEvent, Profile, log_op
 from tensorferry.runtime.registry import register_op
 
-__all__ = ["GraphError", "OpError", "UnsupportedOpsError", "execute", "register_op"]
+__all__ = [
+    "FirstNaN",
+    "Graph",
+    "GraphError",
+    "Hook",
+    "OpError",
+    "OpEvent",
+    "Profile",
+    "UnsupportedOpsError",
+    "execute",
+    "log_op",
+    "register_op",
+]

@@ -9,10 +9,12 @@ import numpy as np
 from tensorferry import dtypes
 from tensorferry.dtypes import Array, DType
 from tensorferry.proto import graph_pb2, tensor_pb2
+from tensorferry.runtime.values import zeros
 
 Shape: TypeAlias = tuple[int, ...] | None
 """-1 is an unknown size, and None an unknown rank."""
 
+_LARGEST_LITERAL = 2**31
 _LIST_FIELDS = {
     "float32": "float_val",
     "float64": "double_val",
@@ -49,6 +51,8 @@ def decode_shape(shape: tensor_pb2.TensorShapeProto) -> Shape:
 
 def decode_tensor(tensor: tensor_pb2.TensorProto) -> Array:
     """A read-only array. One repeated value takes no memory, however large the shape."""
+    if not dtypes.has_numpy(tensor.dtype):
+        raise NotImplementedError(f"a literal of type {dtypes.name_of(tensor.dtype)} is not implemented")
     dtype = dtypes.to_numpy(tensor.dtype)
     shape = decode_shape(tensor.tensor_shape)
     if shape is None or any(size < 0 for size in shape):
@@ -60,11 +64,13 @@ def decode_tensor(tensor: tensor_pb2.TensorProto) -> Array:
         return np.frombuffer(content, dtype).reshape(shape)
     values = _listed_values(tensor, dtype)[:size]
     if not len(values):
-        values = np.full(1, b"", dtype) if dtype == dtypes.STRING else np.zeros(1, dtype)
+        values = zeros((1,), dtype)
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), shape)
     if len(values) < size:
-        values = np.pad(values, (0, size - len(values)), "edge")
+        if size * dtype.itemsize > _LARGEST_LITERAL:
+            raise ValueError(f"a literal tensor of shape {shape} is larger than a graph can hold")
+        values = np.concatenate([values, np.repeat(values[-1:], size - len(values))])
     values.flags.writeable = False
     return values.reshape(shape)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from tensorferry.runtime import registry
 from tensorferry.runtime.engines import NUMPY
-from tensorferry.runtime.errors import UnsupportedOpsError
 from tensorferry.runtime.values import as_tensor, boxed
 
 
@@ -15,9 +14,7 @@ def execute(name: str, /, *inputs: Any, **attributes: Any) -> Any:
 
     Returns an array, or a tuple of them from an op that can have several outputs.
     """
-    op = registry.find(name)
-    if op is None:
-        raise UnsupportedOpsError([name])
+    op = registry.require(name)
     if op.needs_site:
         raise ValueError(f"{name} runs only as part of a graph")
     kernel = op.builder(NUMPY, **{key: _attribute(attributes[key]) for key in op.select(attributes)})

@@ -21,11 +21,13 @@ class UnsupportedOpsError(NotImplementedError):
 class OpError(RuntimeError):
     """A node failed. The exception that its kernel raised is the `__cause__`."""
 
-    def __init__(self, node: str, op: str, reason: str) -> None:
-        super().__init__(node, op, reason)
+    def __init__(self, node: str, op: str, reason: str, function: str | None = None) -> None:
+        super().__init__(node, op, reason, function)
+        self.function = function
         self.node = node
         self.op = op
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"node {self.node!r} ({self.op}): {self.reason}"
+        where = "" if self.function is None else f" in function {self.function!r}"
+        return f"node {self.node!r} ({self.op}){where}: {self.reason}"

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from tensorferry.runtime import ops
 from tensorferry.runtime.engines import Engine
+from tensorferry.runtime.errors import UnsupportedOpsError
 
 __all__ = ["Engine", "Kernel", "Tensor", "one_of", "op", "register_op"]
 
@@ -40,6 +41,8 @@ class Traits(TypedDict, total=False):
     host: bool
     stateful: bool
     ignore: Sequence[str]
+    takes_ref: bool
+    gives_ref: bool
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class Op:
     """Has effects, or may answer the same inputs differently, so it is never folded into a constant."""
     ignore: Sequence[str] = ()
     """Attributes that cannot change the result."""
+    takes_ref: bool = False
+    """Is handed a TF1 variable itself, where any other op is handed its value."""
+    gives_ref: bool = False
 
     @cached_property
     def _parameters(self) -> inspect.FullArgSpec:
@@ -139,6 +145,13 @@ def find(name: str) -> Op | None:
     if name not in _custom and name not in _built_in:
         _import_families(until=name)
     return _custom.get(name) or _built_in.get(name)
+
+
+def require(name: str) -> Op:
+    found = find(name)
+    if found is None:
+        raise UnsupportedOpsError([name])
+    return found
 
 
 def built_in() -> Mapping[str, Op]:

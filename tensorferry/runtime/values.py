@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.dtypes import STRING, Array
+from tensorferry.dtypes import STRING, Array, DType
+
+DEAD: Any = object()
+"""In TF1 control flow, the value of every tensor on the branch that was not taken."""
 
 _NARROWED = {"float64": np.float32, "int64": np.int32}
 
@@ -21,6 +24,19 @@ def as_tensor(value: Any) -> Array:
         return array
     narrow = array.astype(_NARROWED[array.dtype.name])
     return narrow if array.dtype.kind == "f" or np.array_equal(narrow, array) else array
+
+
+def read_only(value: Any) -> Any:
+    """A view that nobody can write through. Handles and tensor lists pass as they are."""
+    if not isinstance(value, np.ndarray) or not value.flags.writeable:
+        return value
+    view = value.view()
+    view.flags.writeable = False
+    return view
+
+
+def zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+    return np.full(shape, b"", dtype) if dtype == STRING else np.zeros(shape, dtype)
 
 
 def boxed(value: Any) -> Any:

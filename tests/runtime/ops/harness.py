@@ -20,7 +20,7 @@ _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float64": 1e-9, "complex128":
 
 
 def floats(*shape, dtype=np.float32, low=-2.0, high=2.0):
-    """Random real or complex numbers. Like every input that is a function, it is called with the case's generator."""
+    """Random real or complex numbers. An input that is a function is called with the case's generator."""
 
     def draw(rng):
         values = rng.uniform(low, high, shape)

@@ -1,0 +1,85 @@
+"""Nodes ready to run, and their order."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from tensorferry.runtime.errors import GraphError, OpError
+from tensorferry.runtime.registry import Kernel, Op
+
+
+class Port(NamedTuple):
+    """One output of a node."""
+
+    node: str
+    output: int = 0
+
+
+@dataclass(slots=True)
+class Node:
+    name: str
+    op: Op
+    kernel: Kernel
+    inputs: Sequence[Port]
+    controls: Sequence[str] = ()
+    width: int = 1
+    """The number of outputs."""
+    function: str | None = None
+    """The function whose body holds the node."""
+
+    def failure(self, error: Exception) -> OpError:
+        return OpError(self.name, self.op.name, str(error) or type(error).__name__, self.function)
+
+
+class Unbuilt(NamedTuple):
+    """An unsupported node. Its edges still count, since more such nodes may lie upstream."""
+
+    name: str
+    inputs: Sequence[Port]
+    controls: Sequence[str]
+
+
+N = TypeVar("N", bound=Node | Unbuilt)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The part of a graph to run: what is given, what is wanted, and what must run for its effects."""
+
+    feeds: Sequence[Port]
+    fetches: Sequence[Port]
+    targets: Sequence[str] = ()
+
+
+BACK_EDGE = -1
+"""The output by which a `NextIteration` reaches the next iteration, and so no dependency within this one."""
+
+
+def ordered(cut: Cut, lookup: Callable[[str], N]) -> list[N]:
+    """The nodes that the cut needs, each after those it depends on.
+
+    The order is depth first, which computes a value close to its use and so keeps few alive.
+    """
+    fed = set(cut.feeds)
+    done: dict[str, N] = {}
+    entered: dict[str, N] = {}
+    roots = _needed(cut.fetches, cut.targets, fed)
+    for root in roots:
+        stack = [(root, False)]
+        while stack:
+            name, finished = stack.pop()
+            if finished:
+                done[name] = entered.pop(name)
+            elif name in entered:
+                raise GraphError(f"the graph has a cycle through the node {name!r}")
+            elif name not in done:
+                node = entered[name] = lookup(name)
+                stack.append((name, True))
+                stack += [(source, False) for source in reversed(_needed(node.inputs, node.controls, fed))]
+                roots += [port.node for port in node.inputs if port.output == BACK_EDGE and port not in fed]
+    return list(done.values())
+
+
+def _needed(ports: Iterable[Port], controls: Iterable[str], fed: Container[Port]) -> list[str]:
+    sources = [name for name in controls if Port(name) not in fed]
+    return sources + [port.node for port in ports if port not in fed and port.output != BACK_EDGE]

@@ -1,0 +1,60 @@
+"""Constants, placeholders, and the ops that pass values on unchanged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorferry.dtypes import Array
+from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
+from tensorferry.runtime.values import read_only
+
+_LARGEST_EXPANDED = 1 << 20
+
+
+@op("Const", ignore=("dtype",))
+def const(engine: Engine, *, value: Array) -> Kernel:
+    # A repeated value has no strides, which BLAS cannot use; and the bytes of a message may be unaligned.
+    if value.nbytes <= _LARGEST_EXPANDED or value.flags.c_contiguous:
+        value = read_only(np.require(value, requirements="CA"))
+    return lambda: value
+
+
+@op("Placeholder", "PlaceholderV2", ignore=("dtype", "shape"), stateful=True)
+def placeholder(engine: Engine) -> Kernel:
+    def kernel() -> Tensor:
+        raise ValueError("this placeholder must be fed a value")
+
+    return kernel
+
+
+@op("PlaceholderWithDefault", ignore=("dtype", "shape"))
+@op("PreventGradient", ignore=("message",))
+@op("Identity", "Snapshot", "StopGradient")
+def identity(engine: Engine) -> Kernel:
+    return lambda x: x
+
+
+@op("IdentityN", outputs=("output*T",))
+def identity_n(engine: Engine) -> Kernel:
+    return lambda *values: values
+
+
+@op("NoOp", outputs=())
+def no_op(engine: Engine) -> Kernel:
+    return lambda: ()
+
+
+@op("Assert", outputs=(), stateful=True, host=True)
+def assert_(engine: Engine, *, summarize: int = 3) -> Kernel:
+    def kernel(condition: Array, *data: Array) -> Sequence[Tensor]:
+        if not condition.item():
+            raise ValueError(f"assertion failed: {' '.join(_summary(item, summarize) for item in data)}")
+        return ()
+
+    return kernel
+
+
+def _summary(tensor: Array, limit: int) -> str:
+    shown = tensor.ravel()[: limit if limit >= 0 else None].tolist()
+    words = [repr(item.decode(errors="replace") if isinstance(item, bytes) else item) for item in shown]
+    return f"[{' '.join(words)}{'...' if len(shown) < tensor.size else ''}]"

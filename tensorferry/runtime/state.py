@@ -1,0 +1,80 @@
+"""What a graph keeps between runs, and all that it can reach of the world."""
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tensorferry.dtypes import Array, DType
+from tensorferry.runtime.attributes import FunctionRef
+
+AssetReader: TypeAlias = Callable[[str], bytes]
+TensorReader: TypeAlias = Callable[[Sequence[str]], Mapping[str, Array]]
+R = TypeVar("R")
+
+
+class Variable:
+    """Its value is replaced and never changed, so a read needs neither a lock nor a copy."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.value: Array | None = None
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<variable {self.name!r}>"
+
+    def read(self) -> Array:
+        if self.value is None:
+            raise ValueError(f"the variable {self.name!r} has not been initialised")
+        return self.value
+
+    def assign(self, value: Array) -> None:
+        copy = np.array(value, order="C")  # The value may be a view of a caller's input.
+        with self._lock:
+            self._replace(copy)
+
+    def update(self, change: Callable[[Array], Array]) -> None:
+        """Atomically replaces the value with the new array that `change` makes of it."""
+        with self._lock:
+            self._replace(np.asarray(change(self.read())))
+
+    def _replace(self, value: Array) -> None:
+        if value.dtype != self.dtype:
+            raise ValueError(f"the variable {self.name!r} holds {self.dtype}, not {value.dtype}")
+        value.flags.writeable = False
+        self.value = value
+
+
+class RefVariable(Variable):
+    """A TF1 variable. It flows along edges in place of its value, and is read when an op consumes it."""
+
+
+def dereferenced(value: Any) -> Any:
+    return value.read() if type(value) is RefVariable else value
+
+
+@dataclass
+class State:
+    read_asset: AssetReader | None = None
+    read_tensors: TensorReader | None = None
+    resources: dict[Hashable, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a node stands, for the ops that need more than their inputs."""
+
+    name: str
+    state: State
+    function: Callable[[FunctionRef], Callable[..., Sequence[Any]]]
+    """Gives a function of the graph's library as a callable."""
+
+    def resource(self, container: str, shared_name: str, fresh: R) -> R:
+        """The resource that goes by this name, or else by the node's. The first to ask supplies it."""
+        key = (type(fresh), container, shared_name or self.name)
+        shared: R = self.state.resources.setdefault(key, fresh)
+        return shared
