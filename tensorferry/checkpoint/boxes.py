@@ -1,0 +1,90 @@
+"""Rectangular parts of tensors, and where their bytes lie in C order. No I/O."""
+
+import itertools
+import math
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from types import EllipsisType
+from typing import TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+Box: TypeAlias = tuple[tuple[int, int], ...]
+"""A `(start, stop)` for each axis."""
+
+_CHEAP_WASTE = 64 << 10
+"""Skipping fewer bytes than this between two runs costs more than reading them."""
+
+
+def whole(shape: Shape) -> Box:
+    return tuple((0, size) for size in shape)
+
+
+def shape_of(box: Box) -> Shape:
+    return tuple(stop - start for start, stop in box)
+
+
+def fits(box: Box, shape: Shape) -> bool:
+    return len(box) == len(shape) and all(
+        0 <= start <= stop <= size for (start, stop), size in zip(box, shape, strict=True)
+    )
+
+
+def overlap(left: Box, right: Box) -> Box | None:
+    """The elements that both hold, if there are any."""
+    common = tuple((max(a[0], b[0]), min(a[1], b[1])) for a, b in zip(left, right, strict=True))
+    return common if all(start < stop for start, stop in common) else None
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """`box`, counted from the corner of `outer`."""
+    return tuple(
+        (start - corner, stop - corner) for (start, stop), (corner, _) in zip(box, outer, strict=True)
+    )
+
+
+def as_index(box: Box) -> tuple[slice | EllipsisType, ...]:
+    """The NumPy index that gives a view of `box`, even of a scalar."""
+    return (*itertools.starmap(slice, box), ...)
+
+
+def tile(parts: Iterable[Box], box: Box) -> bool:
+    """Whether `parts` cover `box` with no gap and no overlap.
+
+    Comparing volumes would let an overlap hide a gap. With every coordinate moved to a random place the
+    volumes still add up for a true tiling, and for nothing else; and no pairs need comparing.
+    """
+    moved: dict[tuple[int, int], int] = defaultdict(lambda: secrets.randbits(96))
+
+    def volume(of: Box) -> int:
+        return math.prod(moved[axis, stop] - moved[axis, start] for axis, (start, stop) in enumerate(of))
+
+    return sum(map(volume, parts)) == volume(box)
+
+
+def first_element(box: Box, shape: Shape) -> int:
+    """The C-order position of the box's corner."""
+    position = 0
+    for (start, _), size in zip(box, shape, strict=True):
+        position = position * size + start
+    return position
+
+
+def is_contiguous(box: Box, shape: Shape) -> bool:
+    last = first_element(tuple((stop - 1, stop) for _, stop in box), shape)
+    return last - first_element(box, shape) + 1 == math.prod(shape_of(box))
+
+
+def runs(box: Box, shape: Shape, itemsize: int, most_bytes: int) -> Iterator[Box]:
+    """Contiguous boxes of at most `most_bytes`, in storage order, that cover the non-empty `box`."""
+    wanted = shape_of(box)
+    for axis, (start, stop) in enumerate(box):
+        row_bytes = math.prod(shape[axis + 1 :]) * itemsize
+        waste = row_bytes - math.prod(wanted[axis + 1 :]) * itemsize
+        if row_bytes <= most_bytes and waste < _CHEAP_WASTE:
+            step, inner = most_bytes // row_bytes, whole(shape[axis + 1 :])
+            for outer in itertools.product(*itertools.starmap(range, box[:axis])):
+                for row in range(start, stop, step):
+                    yield (*((at, at + 1) for at in outer), (row, min(row + step, stop)), *inner)
+            return
+    yield box  # A scalar.

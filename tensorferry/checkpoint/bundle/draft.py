@@ -1,0 +1,166 @@
+"""Saving a bundle atomically, in steps that different processes can take.
+
+Data files are created under names that nothing else uses, the index is swapped in by compare-and-swap, and only
+then do the files of the replaced index go. So the index always names whole files of its own.
+"""
+
+import errno
+import secrets
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import filesystems as fs
+from filesystems.ops import Expect, Guarantee, parallel_map
+from filesystems.progress import Advance
+from filesystems.upload import Upload
+from tensorferry.checkpoint.bundle.index import decode_index, encode_index
+from tensorferry.checkpoint.bundle.naming import data_uri, index_uri
+from tensorferry.checkpoint.bundle.shard import Part, write_parts
+from tensorferry.checkpoint.damage import blaming
+from tensorferry.checkpoint.limits import MAX_INDEX_BYTES, MAX_SHARDS
+from tensorferry.checkpoint.pieces import Piece
+from tensorferry.checkpoint.snapshot import Snapshot
+
+_CONFLICTS = (FileExistsError, fs.VersionMismatchError)
+_REFUSALS = {errno.EEXIST, errno.ESTALE, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS}
+"""After these a write is known to be over. After any other it may yet land."""
+_LOST_REPLIES = (*_CONFLICTS, PermissionError, fs.UnavailableError, ConnectionError, TimeoutError)
+"""What a write that went well can end in, when its reply is lost and it is tried again."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A save in the making: `begin`, `write_shard` for each shard, then `commit`. Small, and picklable."""
+
+    prefix: str
+    shard_count: int
+    """As the file names declare it: at least the number of shards that will be written."""
+    durable: bool
+    expect_data: Expect
+    expect_index: Expect
+    replaced_files: tuple[str, ...]
+
+    @classmethod
+    def begin(cls, prefix: str, *, shards: int = 1, atomic: bool = True, durable: bool = True) -> Self:
+        """Look at what is there, in one round trip, and choose the names. Nothing is written."""
+        guarantees = fs.guarantees(prefix)
+        exclusive = Guarantee.CREATE_IF_ABSENT in guarantees
+        previous, names_taken = _survey(prefix, shards, exclusive)
+        if previous and atomic and Guarantee.ATOMIC_WRITES not in guarantees:
+            raise fs.UnsupportedError(
+                "This backend cannot replace a checkpoint atomically; use a new name, or pass atomic=False",
+                prefix,
+            )
+        if_absent = fs.ABSENT if exclusive else fs.ANY
+        if previous is None:
+            draft = cls(prefix, shards, durable, if_absent, if_absent, ())
+            return draft.renamed(shards) if names_taken else draft
+        swap = previous.version if Guarantee.COMPARE_AND_SWAP in guarantees else None
+        replaced = tuple(_files_named(previous, prefix))
+        return cls(prefix, shards, durable, if_absent, swap or fs.ANY, replaced).renamed(shards)
+
+    def renamed(self, shards: int = 1) -> Self:
+        """The same draft with other, random names for its data files."""
+        while True:
+            draft = replace(self, shard_count=shards + 1 + secrets.randbelow(MAX_SHARDS - shards))
+            if not any(draft.data_uri(shard) in self.replaced_files for shard in range(shards)):
+                return draft
+
+    def data_uri(self, shard: int) -> str:
+        return data_uri(self.prefix, shard, self.shard_count)
+
+    def open_shard(self, shard: int, size: int | None = None, advance: Advance | None = None) -> Upload:
+        """The upload of one data file. It ends in `FileExistsError` if a rival took the name."""
+        return Upload(
+            self.data_uri(shard), expect=self.expect_data, durable=self.durable, size=size, progress=advance
+        )
+
+    def write_shard(
+        self,
+        shard: int,
+        parts: Iterable[Part],
+        *,
+        lend: bool,
+        size: int | None = None,
+        advance: Advance | None = None,
+    ) -> list[Piece]:
+        """Write one data file, as `write_parts` does, and return what the index must say of it."""
+        with self.open_shard(shard, size, advance) as sink:
+            return write_parts(sink, shard, parts, lend=lend)
+
+    def commit(self, pieces: Sequence[Piece], extras: Mapping[str, Any], *, big_endian: bool = False) -> None:
+        """Publish the shards' pieces, then clean up. If a rival got there first: `VersionMismatchError`."""
+        own_files = [self.data_uri(shard) for shard in {piece.shard for piece in pieces} or {0}]
+        try:
+            index = encode_index(pieces, self.shard_count, extras, big_endian=big_endian)
+        except BaseException:
+            discard(own_files)
+            raise
+        try:
+            with Upload(
+                index_uri(self.prefix), expect=self.expect_index, durable=self.durable, size=len(index)
+            ) as sink:
+                sink.lend(index)
+        except OSError as error:
+            if not self._landed_despite(error, index, own_files):
+                if isinstance(error, _CONFLICTS):
+                    message = "Another writer changed this checkpoint during the save, and its version stands"
+                    raise fs.VersionMismatchError(message, self.prefix) from error
+                raise
+        discard(set(self.replaced_files).difference(own_files))
+
+    def _landed_despite(self, error: OSError, index: bytes, own_files: Sequence[str]) -> bool:
+        """Find out what a failed commit did, and remove our data only if no index can ever name it."""
+        try:
+            current = Snapshot.take(index_uri(self.prefix), MAX_INDEX_BYTES)
+        except OSError:
+            return False
+        if current and current.data == index:
+            return isinstance(error, _LOST_REPLIES)
+        if error.errno in _REFUSALS:
+            discard(set(own_files).difference(_files_named(current, self.prefix) if current else ()))
+        return False
+
+
+def discard(uris: Iterable[str]) -> None:
+    """Remove files that no index names. They only waste space, so a failure is a warning."""
+
+    def remove(uri: str) -> OSError | None:
+        try:
+            fs.remove(uri)
+        except OSError as error:
+            return None if isinstance(error, FileNotFoundError) else error
+        return None
+
+    for error in filter(None, parallel_map(remove, uris)):
+        warnings.warn(
+            f"A data file that is no longer needed was left behind: {error}", RuntimeWarning, stacklevel=2
+        )
+
+
+def _survey(prefix: str, shards: int, exclusive: bool) -> tuple[Snapshot | None, bool]:
+    """The index at `prefix`, and whether a crashed save left a file under one of the usual names."""
+
+    def look(shard: int | None) -> Any:
+        try:
+            if shard is None:
+                return Snapshot.take(index_uri(prefix), MAX_INDEX_BYTES)
+            return fs.exists(data_uri(prefix, shard, shards))
+        except PermissionError:
+            if not exclusive:
+                raise
+            return None  # One who may only create can go on: the writes are conditional.
+
+    previous, *taken = parallel_map(look, [None, *range(shards)])
+    return previous, any(taken)
+
+
+def _files_named(snapshot: Snapshot, prefix: str) -> list[str]:
+    try:
+        with blaming(snapshot.uri):
+            index = decode_index(snapshot.data)
+    except (fs.DataLossError, fs.UnsupportedError):
+        return []  # A damaged checkpoint can be saved over; its files are then anyone's guess.
+    return [data_uri(prefix, shard, index.shard_count) for shard in index.shards() or [0]]

@@ -1,0 +1,197 @@
+"""Reading, verifying and copying a bundle."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from filesystems.errors import DataLossError, VersionMismatchError
+from filesystems.ops import MIB
+from filesystems.progress import Progress
+from tensorferry.checkpoint import boxes, records
+from tensorferry.checkpoint.boxes import Box
+from tensorferry.checkpoint.bundle import encoded
+from tensorferry.checkpoint.bundle.draft import Draft
+from tensorferry.checkpoint.bundle.index import decode_index
+from tensorferry.checkpoint.bundle.naming import data_uri
+from tensorferry.checkpoint.bundle.writer import publish
+from tensorferry.checkpoint.damage import blaming, refuse_lfs_pointer
+from tensorferry.checkpoint.fetch import Fetch
+from tensorferry.checkpoint.pieces import DataFiles, Piece
+from tensorferry.checkpoint.reader import Request, require_readable, target_of
+from tensorferry.checkpoint.scan import Check, scan
+from tensorferry.checkpoint.snapshot import Snapshot
+from tensorferry.dtypes import Array
+from tensorferry.proto.tensor_pb2 import DT_STRING, DT_VARIANT
+
+T = TypeVar("T")
+_Share: TypeAlias = tuple[Piece, Box | None, Box | None]
+"""A piece, the box of it that a request needs, and the box of the result that this fills. None is all."""
+
+_UNCHECKED_ALLOCATION = 32 * MIB
+"""A read that allocates less than this does not first spend a round trip on the files' sizes."""
+_VERIFY_WINDOW = 48 * MIB
+_COPY_WINDOW = 12 * MIB
+"""Smaller, since the upload has buffers of its own."""
+
+
+class BundleReader:
+    format = "bundle"
+
+    def __init__(self, prefix: str, snapshot: Snapshot) -> None:
+        refuse_lfs_pointer(snapshot.data, snapshot.uri)
+        with blaming(snapshot.uri):
+            index = decode_index(snapshot.data)
+        self._data = DataFiles(
+            {shard: data_uri(prefix, shard, index.shard_count) for shard in index.shards()}
+        )
+        self._snapshot = snapshot
+        self._index = index
+        self._trusted_shards: set[int] = set()
+        self.uri = prefix
+        self.files = [snapshot.uri, *self._data.uris.values()]
+        self.specs = index.specs
+        self.extras = index.extras
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BundleReader, (self.uri, self._snapshot)
+
+    def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
+        shares = [self._shares(request) for request in requests]
+        pieces = [share[0] for of_request in shares for share in of_request]
+        with self._explaining(pieces):
+            if sum(map(self._allocation, requests)) > _UNCHECKED_ALLOCATION:
+                self._data.check_sizes(dict.fromkeys(pieces))
+            arrays = [target_of(request, self.specs[request.name]) for request in requests]
+            self._fill(arrays, shares, progress)
+        self._vouch_for(
+            {piece.shard for of_request in shares for piece, box, _ in of_request if box is not None}
+        )
+        return arrays
+
+    def verify(self, progress: Progress | None = None) -> None:
+        pieces = self._stored_pieces()
+        with self._explaining(pieces):
+            for _ in self._scan(pieces, _VERIFY_WINDOW, progress):
+                pass
+
+    def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
+        """The pieces keep their bytes, so variants and partitions survive; the shards become one."""
+        pieces = self._stored_pieces()
+        with self._explaining(pieces):
+            self._data.check_sizes(pieces)
+        moved, size = [], 0
+        for piece in pieces:
+            moved.append(piece._replace(shard=0, offset=size))
+            size += piece.size
+
+        def chunks() -> Iterator[memoryview]:
+            with self._explaining(pieces):
+                yield from self._scan(pieces, _COPY_WINDOW, progress)
+
+        def write(draft: Draft) -> list[Piece]:
+            with draft.open_shard(0, size) as sink:
+                for chunk in chunks():
+                    sink.write(chunk)
+            return moved
+
+        publish(uri, write, self.extras, atomic=atomic, durable=durable, big_endian=self._index.big_endian)
+
+    def close(self) -> None:
+        self._data.close()
+
+    def _shares(self, request: Request) -> list[_Share]:
+        spec, pieces = self.specs[request.name], self._index.pieces[request.name]
+        require_readable(request.name, spec, self.uri)
+        if request.box is None and len(pieces) == 1 and pieces[0].box is None:
+            return [(pieces[0], None, None)]
+        box = boxes.whole(spec.shape) if request.box is None else request.box
+        overlaps = [
+            (piece, part) for piece in pieces if (part := boxes.overlap(piece.stored_box, box)) is not None
+        ]
+        with blaming(self._snapshot.uri):
+            records.check_tiling(request.name, (part for _, part in overlaps), box)
+        return [
+            (
+                piece,
+                None if part == piece.stored_box else boxes.relative(part, piece.stored_box),
+                boxes.relative(part, box),
+            )
+            for piece, part in overlaps
+        ]
+
+    def _allocation(self, request: Request) -> int:
+        spec = self.specs[request.name]
+        if spec.code == DT_STRING:
+            return 8 * math.prod(spec.shape) + spec.nbytes
+        if request.out is not None:
+            return 0
+        return spec.nbytes if request.box is None else spec.share(request.box)
+
+    def _fill(
+        self, arrays: Sequence[Array], shares: Sequence[Sequence[_Share]], progress: Progress | None
+    ) -> None:
+        fetch = Fetch(self._data, big_endian=self._index.big_endian)
+        strings = []
+        for array, of_array in zip(arrays, shares, strict=True):
+            for piece, box, place in of_array:
+                out = array if place is None else array[boxes.as_index(place)]
+                if piece.code == DT_STRING:
+                    strings.append((piece, box, out, fetch.add_unchecked(piece)))
+                else:
+                    fetch.add(piece, box, out)
+        fetch.run(progress)
+        for piece, box, out, stored in strings:
+            out[...] = self._decoding(encoded.read_strings)(piece, stored)[boxes.as_index(box or ())]
+
+    def _decoding(
+        self, decode: Callable[[Piece, memoryview, encoded.ByteOrder], T]
+    ) -> Callable[[Piece, memoryview], T]:
+        def decode_piece(piece: Piece, stored: memoryview) -> T:
+            with blaming(self._data.uris[piece.shard]):
+                return decode(piece, stored, "big" if self._index.big_endian else "little")
+
+        return decode_piece
+
+    def _stored_pieces(self) -> list[Piece]:
+        """Every piece in storage order, once each partitioned tensor is known to be complete."""
+        with blaming(self._snapshot.uri):
+            for name, pieces in self._index.pieces.items():
+                if not pieces or pieces[0].box is not None:
+                    records.check_tiling(
+                        name, (each.stored_box for each in pieces), boxes.whole(self.specs[name].shape)
+                    )
+        return sorted(self._index.all_pieces(), key=lambda piece: (piece.shard, piece.offset))
+
+    def _scan(
+        self, pieces: Sequence[Piece], window_bytes: int, progress: Progress | None
+    ) -> Iterator[memoryview]:
+        checks: dict[int, Check] = {
+            DT_STRING: self._decoding(encoded.check_strings),
+            DT_VARIANT: self._decoding(encoded.check_variants),
+        }
+        return scan(self._data, pieces, window_bytes, checks, progress)
+
+    def _vouch_for(self, shards: set[int]) -> None:
+        """With no checksum to tell, only an unchanged index shows that a file just opened is the one it named."""
+        if not shards <= self._trusted_shards:
+            self._require_current()
+            self._trusted_shards |= shards
+
+    def _require_current(self) -> None:
+        if not self._snapshot.is_current():
+            raise VersionMismatchError("The checkpoint was replaced or removed after it was opened", self.uri)
+
+    @contextlib.contextmanager
+    def _explaining(self, pieces: Sequence[Piece]) -> Iterator[None]:
+        """Tell a replaced checkpoint from a damaged one, and name the tensor that a short file lacks."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            self._require_current()
+            raise DataLossError("A data file of the checkpoint is missing", error.filename) from error
+        except DataLossError:
+            self._require_current()
+            with contextlib.suppress(FileNotFoundError):
+                self._data.check_sizes(dict.fromkeys(pieces))
+            raise

@@ -1,0 +1,63 @@
+"""Saying what is wrong with a file, and which file."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from google.protobuf.message import DecodeError
+
+from filesystems.download import Download
+from filesystems.errors import DataLossError, UnsupportedError
+
+_MOST_LISTED = 20
+_SIGNATURE_BYTES = 64
+_LFS_POINTER = b"version https://git-lfs"
+_OTHER_FORMATS = {
+    b"\x89HDF\r\n\x1a\n": "an HDF5 file, such as Keras's .h5 weights",
+    **dict.fromkeys(
+        (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+        "a Python pickle, such as PyTorch's torch.save writes",
+    ),
+    b"\x93NUMPY": "a NumPy .npy file",
+    b"GGUF": "a GGUF file",
+}
+_ZIP = b"PK\x03\x04"
+_ZIP_FIRST_MEMBERS = {
+    b"data.pkl": "a PyTorch pickle archive, from torch.save",
+    b"metadata.json": "a .keras archive",
+    b".npy": "a NumPy .npz archive",
+}
+
+
+@contextlib.contextmanager
+def blaming(uri: str) -> Iterator[None]:
+    """Format code knows no paths: give its errors the file's name."""
+    try:
+        yield
+    except DecodeError as error:
+        raise DataLossError("A record cannot be parsed", uri) from error
+    except (DataLossError, UnsupportedError) as error:
+        error.filename = error.filename or uri
+        raise
+
+
+def refuse_lfs_pointer(head: bytes, uri: str) -> None:
+    if _LFS_POINTER in head[:_SIGNATURE_BYTES]:
+        raise DataLossError("This is a Git LFS pointer, not the file itself; run `git lfs pull`", uri)
+
+
+def refuse_other_format(source: Download, uri: str) -> None:
+    """Raise if the file is something that people mistake for a checkpoint."""
+    head = source.read(0, 512)
+    refuse_lfs_pointer(head, uri)
+    kinds = [kind for signature, kind in _OTHER_FORMATS.items() if head.startswith(signature)]
+    if head.startswith(_ZIP):
+        kinds = [kind for member, kind in _ZIP_FIRST_MEMBERS.items() if member in head] or ["a zip archive"]
+    if kinds:
+        raise UnsupportedError(f"This is {kinds[0]}, not a checkpoint that tensorferry reads", uri)
+
+
+def quoted(names: Iterable[str]) -> str:
+    """Names for a message: escaped, and not too many."""
+    every = list(names)
+    more = f" and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else ""
+    return ", ".join(map(repr, every[:_MOST_LISTED])) + more

@@ -1,0 +1,20 @@
+"""The most that a checkpoint may hold. Each is far above real use, and input past one is refused at once."""
+
+from typing import Final
+
+from filesystems.ops import MIB
+
+MAX_INDEX_BYTES: Final = 256 * MIB
+MAX_TENSORS: Final = 1_000_000
+"""Each slice of a partitioned tensor counts as one more."""
+MAX_RANK: Final = 64
+MAX_ELEMENTS: Final = 1 << 56
+"""The product of a shape's non-zero sizes."""
+MAX_NESTING: Final = 100
+"""Containers within containers, in a tree of tensors."""
+MAX_BLOCK_BYTES: Final = 256 * MIB
+"""A compressed table block, once decompressed."""
+MAX_EXPANSION: Final = 32
+"""How far a table block may grow, by decompression or by spelling out its keys. Valid ones stay below."""
+MAX_SHARDS: Final = 99_999
+MAX_STATE_FILE_BYTES: Final = 16 * MIB

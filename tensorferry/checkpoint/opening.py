@@ -1,0 +1,127 @@
+"""From any natural spelling of a checkpoint's path to a reader of the right format."""
+
+import errno
+import warnings
+from collections.abc import Sequence
+
+import filesystems as fs
+from filesystems.download import Download
+from filesystems.listing import entries
+from filesystems.ops import parallel_map
+from filesystems.uri import Uri, absolute, basename, join, parent
+from tensorferry.checkpoint.bundle.naming import INDEX_SUFFIX, index_uri, prefix_of
+from tensorferry.checkpoint.bundle.reader import BundleReader
+from tensorferry.checkpoint.damage import quoted, refuse_other_format
+from tensorferry.checkpoint.legacy import SHARD_SUFFIX, LegacyReader, shard_uris
+from tensorferry.checkpoint.limits import MAX_INDEX_BYTES
+from tensorferry.checkpoint.reader import Reader
+from tensorferry.checkpoint.snapshot import NO_SUCH_FILE, Snapshot
+from tensorferry.checkpoint.state_file import STATE_FILE, local_names, read_state
+from tensorferry.checkpoint.table.footer import MAGIC
+
+_MOST_FILES_PROBED = 32
+
+
+def open_reader(uri: Uri) -> Reader:
+    """Open a prefix, one of a checkpoint's files, a folder or a state file. A bundle's prefix costs one request."""
+    path = absolute(uri)  # Files are opened later, when the current folder may have changed.
+    if reader := _open_bundle(path):
+        return reader
+    if _is_folder(path):
+        return _open_folder(path)
+    if basename(path) == STATE_FILE and fs.exists(path) and not _is_table(path):
+        return _open_folder(parent(path))
+    if reader := _open_legacy(path):
+        return reader
+    raise FileNotFoundError(errno.ENOENT, "No checkpoint has this name or prefix", path)
+
+
+def _open_bundle(path: str) -> Reader | None:
+    for prefix in dict.fromkeys([prefix_of(path), path]):
+        if snapshot := Snapshot.take(index_uri(prefix), MAX_INDEX_BYTES):
+            return BundleReader(prefix, snapshot)
+    return None
+
+
+def _open_legacy(path: str) -> Reader | None:
+    """Open a V1 file or the stem of its shards. Other files that bear the name are refused as what they are."""
+    name = basename(path)
+    stem = prefix_of(SHARD_SUFFIX.sub("", name))
+    siblings = _file_names(parent(path), stem)
+    if name in siblings and name == prefix_of(name):
+        if not _is_table(path):
+            with Download(path) as source:
+                refuse_other_format(source, path)
+        return LegacyReader(shard_uris(path))
+    if sharded := [each for each in _sharded(siblings) if SHARD_SUFFIX.sub("", each) == stem]:
+        return LegacyReader(shard_uris(join(parent(path), _only(sharded, path))))
+    if any(each != stem and prefix_of(each) == stem for each in siblings):
+        raise FileNotFoundError(errno.ENOENT, "The checkpoint's index is missing", index_uri(prefix_of(path)))
+    return None
+
+
+def _open_folder(folder: str) -> Reader:
+    state = read_state(join(folder, STATE_FILE))
+    latest = state.model_checkpoint_path if state else ""
+    for name in local_names(latest) if latest else ():
+        if reader := _open_named(folder, name):
+            return reader
+    found = _checkpoints_in(folder)
+    if found and (reader := _open_named(folder, name := _only(found, folder))):
+        if latest:
+            warnings.warn(f"The state file names {latest!r}, which is gone; opening {name!r}", stacklevel=2)
+        return reader
+    if reader := _open_bundle(join(folder, "variables/variables")):
+        return reader
+    gone = f"; its state file names {latest!r}" if latest else ""
+    raise FileNotFoundError(errno.ENOENT, f"The folder holds no checkpoint{gone}", folder)
+
+
+def _open_named(folder: str, name: str) -> Reader | None:
+    path = join(folder, name)
+    return _open_bundle(path) or (_open_legacy(path) if name else None)
+
+
+def _checkpoints_in(folder: str) -> list[str]:
+    names = _file_names(folder)
+    if found := [prefix_of(name) for name in names if name.endswith(INDEX_SUFFIX)] + _sharded(names):
+        return found
+    # Nothing in its name marks an unsharded V1 file.
+    probed = names[:_MOST_FILES_PROBED]
+    verdicts = parallel_map(lambda name: _is_table(join(folder, name)), probed)
+    return [name for name, is_table in zip(probed, verdicts, strict=True) if is_table]
+
+
+def _sharded(names: Sequence[str]) -> list[str]:
+    """The first file of each sharded V1 checkpoint among `names`."""
+    firsts = {
+        f"{name[: match.start()]}-00000-of-{match[1]}"
+        for name in names
+        if (match := SHARD_SUFFIX.search(name)) and name == prefix_of(name)
+    }
+    return sorted(firsts)
+
+
+def _only(names: Sequence[str], place: str) -> str:
+    if len(names) > 1:
+        raise ValueError(f"{place!r} could mean several checkpoints; name one of {quoted(names)}")
+    return names[0]
+
+
+def _file_names(folder: str, start: str = "") -> list[str]:
+    try:
+        return sorted(name for name, entry in entries(folder, start) if not entry.is_dir)
+    except NO_SUCH_FILE:
+        return []
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return fs.stat(path).is_dir
+    except NO_SUCH_FILE:
+        return False
+
+
+def _is_table(uri: str) -> bool:
+    with Download(uri) as source:
+        return source.read(max(source.stat().size - len(MAGIC), 0), len(MAGIC)) == MAGIC

@@ -1,0 +1,84 @@
+"""A whole table: data blocks, an index block with one record for each, and the footer."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+from filesystems.errors import DataLossError
+from tensorferry.checkpoint.limits import MAX_INDEX_BYTES, MAX_TENSORS
+from tensorferry.checkpoint.table.block import TRAILER_BYTES, BlockBuilder, read_block
+from tensorferry.checkpoint.table.footer import FOOTER_BYTES, Handle, decode_footer, encode_footer
+
+_BLOCK_BYTES = 256 << 10
+_RESTART_INTERVAL = 16
+
+
+class Table:
+    """A table of `size` bytes, fetched a block at a time through `read(offset, length)`."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read = read
+        self._blocks_end = max(size - FOOTER_BYTES, 0)
+        self._upper_keys: list[bytes] = []
+        self._handles: list[Handle] = []
+        index = decode_footer(read(self._blocks_end, FOOTER_BYTES))
+        if index.size > MAX_INDEX_BYTES:
+            raise DataLossError(f"The table's index is over the limit of {MAX_INDEX_BYTES} bytes")
+        free_from = 0
+        for key, value in self._block(index):
+            handle, _ = Handle.decode(value)
+            if handle.offset < free_from:
+                raise DataLossError("The table's blocks overlap")
+            if len(self._handles) > MAX_TENSORS:
+                raise DataLossError(f"The table is over the limit of {MAX_TENSORS} blocks")
+            free_from = handle.offset + handle.size + TRAILER_BYTES
+            self._upper_keys.append(key)
+            self._handles.append(handle)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(lambda offset, length: data[offset : offset + length], len(data))
+
+    def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        return itertools.chain.from_iterable(map(self._block, self._handles))
+
+    def find(self, keys: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        """The records of those `keys` that exist. No block is fetched twice."""
+        wanted = set(keys)
+        for number in sorted({bisect.bisect_left(self._upper_keys, key) for key in wanted}):
+            if number < len(self._handles):
+                yield from (record for record in self._block(self._handles[number]) if record[0] in wanted)
+
+    def _block(self, handle: Handle) -> Iterator[tuple[bytes, bytes]]:
+        length = handle.size + TRAILER_BYTES
+        if handle.offset + length > self._blocks_end:
+            raise DataLossError("A table block lies past the end of the file")
+        return read_block(self._read(handle.offset, length))
+
+
+def build_table(records: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """The table of `records`, which must come in key order."""
+    table = bytearray()
+
+    def append(block: BlockBuilder) -> Handle:
+        stored = block.finish()
+        table.extend(stored)
+        return Handle(len(table) - len(stored), len(stored) - TRAILER_BYTES)
+
+    index = BlockBuilder(restart_interval=1)
+    for block in _data_blocks(records):
+        index.add(block.last_key, append(block).encode())
+    metaindex = append(BlockBuilder(restart_interval=1))
+    table.extend(encode_footer(metaindex, append(index)))
+    return bytes(table)
+
+
+def _data_blocks(records: Iterable[tuple[bytes, bytes]]) -> Iterator[BlockBuilder]:
+    block = BlockBuilder(_RESTART_INTERVAL)
+    for key, value in records:
+        if len(block.records) >= _BLOCK_BYTES:
+            yield block
+            block = BlockBuilder(_RESTART_INTERVAL)
+        block.add(key, value)
+    yield block

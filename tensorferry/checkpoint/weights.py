@@ -1,0 +1,107 @@
+"""The weights-only view of an object-based checkpoint: plain names, and no training state."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from filesystems.errors import DataLossError, UnsupportedError
+from filesystems.progress import Progress
+from tensorferry import dtypes
+from tensorferry.checkpoint.damage import blaming
+from tensorferry.checkpoint.limits import MAX_NESTING
+from tensorferry.checkpoint.reader import Reader, Request
+from tensorferry.dtypes import Array
+from tensorferry.proto.tensor_pb2 import DT_STRING
+from tensorferry.proto.trackable_pb2 import TrackableObjectGraph
+
+Node: TypeAlias = TrackableObjectGraph.TrackableObject
+
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_VARIABLE = "VARIABLE_VALUE"
+# The attributes under which TensorFlow and Keras keep what only training needs.
+_BOOKKEEPING = re.compile(
+    r"_*(\w+_)?optimizers?|save_counter|keras_api|_*(compiled?_)?metrics(_variables)?|_*loss_tracker"
+    r"|_*compiled?_loss|_*seed_generators?|_(train|test|predict)_counter"
+)
+_OPTIMIZER_PARTS = {"_iterations", "iterations", "iter"}
+
+
+class Renamed:
+    """Some tensors of another reader, under new names."""
+
+    def __init__(self, reader: Reader, stored_names: Mapping[str, str]) -> None:
+        self._reader = reader
+        self._stored_names = stored_names
+        self.uri, self.format, self.files = reader.uri, reader.format, reader.files
+        self.specs = {name: reader.specs[stored] for name, stored in stored_names.items()}
+        self.extras: Mapping[str, object] = {}
+
+    def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
+        return self._reader.read(
+            [each._replace(name=self._stored_names[each.name]) for each in requests], progress
+        )
+
+    def verify(self, progress: Progress | None = None) -> None:
+        self._reader.verify(progress)
+
+    def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
+        raise UnsupportedError("A view has no files of its own to copy", self.uri)
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def weights_view(reader: Reader) -> Reader:
+    """A checkpoint with no object graph has plain names already, and is returned as it is."""
+    spec = reader.specs.get(OBJECT_GRAPH)
+    if spec is None:
+        return reader
+    with blaming(reader.uri):
+        if (spec.code, spec.shape) != (DT_STRING, ()):
+            raise DataLossError("The object graph is not a string")
+        graph = TrackableObjectGraph.FromString(reader.read([Request(OBJECT_GRAPH)])[0].item())
+        names = weight_names(graph)
+    readable = {name for name, spec in reader.specs.items() if dtypes.has_numpy(spec.code)}
+    return Renamed(reader, {name: key for name, key in sorted(names.items()) if key in readable})
+
+
+def weight_names(graph: TrackableObjectGraph) -> dict[str, str]:
+    """The key of each weight, by the name that the variable gave itself; where that is not unique, by its path."""
+    weights = [
+        (attribute.full_name, path, attribute.checkpoint_key)
+        for number, path in _model_paths(graph.nodes).items()
+        for attribute in graph.nodes[number].attributes
+        if attribute.name == _VARIABLE
+    ]
+    uses = Counter(name for own_name, path, _ in weights for name in {own_name, path})
+    return {
+        own_name if own_name not in ("", "Variable") and uses[own_name] == 1 else path: key
+        for own_name, path, key in weights
+    }
+
+
+def _model_paths(nodes: Sequence[Node]) -> dict[int, str]:
+    """The shortest path to each object that can be reached without passing through training state."""
+    slots = {slot.slot_variable_node_id for node in nodes for slot in node.slot_variables}
+    paths = {0: ""} if nodes else {}
+    waiting = deque((number, 0) for number in paths)
+    while waiting:
+        number, depth = waiting.popleft()
+        for child in nodes[number].children:
+            if not 0 <= child.node_id < len(nodes):
+                raise DataLossError("The object graph refers to an object that it does not hold")
+            if depth >= MAX_NESTING:
+                raise DataLossError(f"The object graph is over the limit of {MAX_NESTING} levels")
+            unwanted = child.node_id in slots or _is_training_state(child.local_name, nodes[child.node_id])
+            if child.node_id not in paths and not unwanted:
+                paths[child.node_id] = f"{paths[number]}/{child.local_name}" if number else child.local_name
+                waiting.append((child.node_id, depth + 1))
+    return paths
+
+
+def _is_training_state(name: str, node: Node) -> bool:
+    if node.slot_variables or _BOOKKEEPING.fullmatch(name):
+        return True
+    parts = {child.local_name for child in node.children}
+    return bool(parts & _OPTIMIZER_PARTS) and bool(parts & {"learning_rate", "_learning_rate"})
