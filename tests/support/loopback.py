@@ -15,7 +15,7 @@ SETTINGS = {
     "GOOGLE_AUTH_TOKEN_FOR_TESTING": "dummy",
     "TENSORSTORE_GCS_HTTP_URL": "http://127.0.0.1:9",
     "AWS_ACCESS_KEY_ID": "test",
-    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_SECRET_ACCESS_KEY": "test-secret",  # MinIO wants eight characters.
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
