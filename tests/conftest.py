@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import loopback
 from tests.support.gcs import gcs, gcs_bucket, gcs_folder  # noqa: F401
+from tests.support.s3 import minio, minio_folder, moto, moto_folder, s3_folder, s3_server  # noqa: F401
 
 loopback.confine()
 loopback.confine_children()
