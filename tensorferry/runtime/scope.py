@@ -101,7 +101,7 @@ class Scope:
             inputs = [self._marked_if_back_edge(port) for port in inputs]
         op = self._library.op(definition)
         if op is None:
-            survey.unsupported.append(definition.op)
+            survey.unsupported.append(definition.op if definition.op.isidentifier() else repr(definition.op))
             return Unbuilt(name, inputs, controls)
         try:
             width = 1 if op.outputs is None else sum(self._output_sizes(definition, op).values())

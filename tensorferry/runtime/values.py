@@ -14,16 +14,28 @@ _NARROWED = {"float64": np.float32, "int64": np.int32}
 
 def as_tensor(value: Any) -> Array:
     """A user's value as TensorFlow reads it: text is UTF-8 `bytes`, and Python numbers have 32 bits."""
+    if hasattr(value, "dtype"):
+        array = np.asarray(value)
+        if array.dtype.kind in "OSUT":
+            return _encoded(array.astype(STRING))
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    # NumPy's own string types would drop trailing zero bytes.
+    items = np.array(value, object)
+    if items.size and isinstance(items.flat[0], str | bytes):
+        return _encoded(items)
     array = np.asarray(value)
-    if array.dtype.kind in "OSUT":
-        # NumPy's own string types would drop trailing zero bytes.
-        texts = np.asarray(value, STRING)
-        encoded = [text.encode() if isinstance(text, str) else text for text in texts.flat]
-        return np.array(encoded, STRING).reshape(texts.shape)
-    if hasattr(value, "dtype") or array.dtype.name not in _NARROWED:
-        return array
+    if array.dtype.name not in _NARROWED:
+        return as_tensor(array)
     narrow = array.astype(_NARROWED[array.dtype.name])
     return narrow if array.dtype.kind == "f" or np.array_equal(narrow, array) else array
+
+
+def _encoded(texts: Array) -> Array:
+    encoded = [text.encode() if isinstance(text, str) else text for text in texts.flat]
+    for text in encoded:
+        if not isinstance(text, bytes):
+            raise TypeError(f"a string tensor holds only str or bytes, not {type(text).__name__}")
+    return np.array(encoded, STRING).reshape(texts.shape)
 
 
 def read_only(value: Any) -> Any:

@@ -19,7 +19,7 @@ def const(engine: Engine, *, value: Array) -> Kernel:
     return lambda: value
 
 
-@op("Placeholder", "PlaceholderV2", ignore=("dtype", "shape"), stateful=True)
+@op("Placeholder", ignore=("dtype", "shape"), stateful=True)
 def placeholder(engine: Engine) -> Kernel:
     def kernel() -> Tensor:
         raise ValueError("this placeholder must be fed a value")

@@ -45,7 +45,7 @@ def session(tf, graph):
 
 
 class GraphCase:
-    """`build(tf, *placeholders)` gives the tensors to compare. It runs twice after the initialisers, to show state.
+    """`build(tf, *placeholders)` gives the tensors to compare. They are fetched twice, to show state.
 
     `ops` are the ops that it stands for, each of which must be reached.
     """

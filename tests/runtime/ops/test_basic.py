@@ -43,9 +43,6 @@ CASES = [
     GraphCase("Assert", asserted, [0, 1, 2, 3], fails=r"\['too small'\] \[0 1 2\.\.\.\]"),
     GraphCase("PlaceholderWithDefault", defaults, floats(2)),
     GraphCase("Placeholder", lambda tf: tf.compat.v1.placeholder(tf.int32), fails="must be fed"),
-    GraphCase(
-        "PlaceholderV2", lambda tf: tf.raw_ops.PlaceholderV2(dtype=tf.int32, shape=[]), fails="must be fed"
-    ),
 ]
 
 test_matches_tensorflow = differential(CASES)

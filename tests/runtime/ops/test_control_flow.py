@@ -26,7 +26,7 @@ def calls(tf, x):
 def call_by_name(tf, x):
     from tensorflow.python.framework import function
 
-    return function.Defun(tf.float32)(lambda x: (-x, x * x))(x)
+    return function.Defun(tf.float32, func_name="NegAndSquare")(lambda x: (-x, x * x))(x)
 
 
 def branch(tf, taken, x):

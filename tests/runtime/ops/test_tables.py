@@ -71,8 +71,8 @@ def copied(make):
 def dense_checkpoint(tf, keys):
     """A dense table is saved as its buckets, the empty ones too."""
     table = dense(tf)
-    buckets = int64(-1, 1, -2, -1, -1, -1, -1, -1)[:, None]
-    values = np.arange(8, dtype=np.float32)[:, None]
+    buckets = tf.compat.v1.placeholder_with_default(int64(-1, 1, -2, -1, -1, -1, -1, -1)[:, None], None)
+    values = tf.compat.v1.placeholder_with_default(np.arange(8, dtype=np.float32)[:, None], None)
     load = tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, keys=buckets, values=values)
     with tf.control_dependencies([load]):
         return table.lookup(keys), table.size()

@@ -93,7 +93,7 @@ def write(*indices):
         array = tf.TensorArray(x.dtype, 1)
         for index in indices:
             array = array.write(index, x)
-        return array.size()
+        return array.flow
 
     return build
 
