@@ -12,7 +12,7 @@ from filesystems_gcs.publication import Publication
 
 T = TypeVar("T")
 
-BATCH_SIZE = 100
+_BATCH_SIZE = 100
 _BATCHES_AT_ONCE = 8
 
 
@@ -58,7 +58,9 @@ def _take_away(call: Callable[[], None], happened: Callable[[], bool]) -> None:
         raise TransientError("The object was replaced just now") from None
 
 
-def delete_many(api: Api, places: Sequence[Place]) -> None:
+def delete_many(api: Api, places: Sequence[Place], seconds: float | None = None) -> None:
+    """Delete in batches, repeating only the calls that failed, for `seconds` or until the retry deadline."""
+
     def delete_group(left: Sequence[Place]) -> None:
         def attempt() -> None:
             nonlocal left
@@ -67,9 +69,9 @@ def delete_many(api: Api, places: Sequence[Place]) -> None:
             if failures:
                 raise min(failures.values(), key=lambda error: isinstance(error, TransientError))
 
-        retry(attempt)
+        retry(attempt, seconds=seconds)
 
-    parallel_map(delete_group, groups_of(BATCH_SIZE, places), _BATCHES_AT_ONCE)
+    parallel_map(delete_group, groups_of(_BATCH_SIZE, places), _BATCHES_AT_ONCE)
 
 
 def copy(api: Api, source: Place, version: str | None, target: Place, expect: Expect) -> str:

@@ -7,17 +7,18 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from filesystems import cancellation
 from filesystems.errors import UnsupportedError
 from filesystems.ops import ABSENT, Expect, TransientError, crc32c, crc32c_concat, parallel_map
 from filesystems_gcs.api import JSON_TYPE, Api
-from filesystems_gcs.changes import BATCH_SIZE, groups_of
+from filesystems_gcs.changes import delete_many, groups_of
 from filesystems_gcs.connections import Body, slices
 from filesystems_gcs.objects import PARTS_FOLDER, Place, decode_crc, encode_crc
 from filesystems_gcs.publication import Publication
 from filesystems_gcs.writer import ObjectWriter
 
 _MOST_SOURCES = 32
-_CLEAN_UP_TRIES = 4
+_CLEAN_UP_SECONDS = 3.0
 _log = logging.getLogger("filesystems")
 
 
@@ -122,26 +123,14 @@ class ComposedWriter:
 
     def _clean_up(self) -> None:
         """Remove what is left. A failure only warns, and does not wait out the retry deadline."""
-        places = [Place(self._bucket, name) for name in self._temporaries.copy()]
-        self._temporaries.difference_update(place.name for place in places)
-        failures: dict[Place, OSError] = {}
-        for group in groups_of(BATCH_SIZE, places):
-            failures |= self._remove(group)
-        if failures:
-            reason = next(iter(failures.values())).strerror
+        names = self._temporaries.copy()
+        self._temporaries -= names
+        try:
+            with cancellation.within(None):
+                delete_many(self._api, [Place(self._bucket, name) for name in names], _CLEAN_UP_SECONDS)
+        except OSError as error:
             folder = f"gs://{self._bucket}/{PARTS_FOLDER}"
-            _log.warning("Up to %d temporary parts are left in %s: %s", len(failures), folder, reason)
-
-    def _remove(self, places: Sequence[Place]) -> dict[Place, OSError]:
-        for _ in range(_CLEAN_UP_TRIES):
-            try:
-                failures = self._api.metadata.delete_batch(places)
-            except OSError as error:
-                failures = dict.fromkeys(places, error)
-            if not any(isinstance(error, TransientError) for error in failures.values()):
-                break
-            places = list(failures)
-        return failures
+            _log.warning("Up to %d temporary parts are left in %s: %s", len(names), folder, error.strerror)
 
 
 def _checksum(parts: Sequence[_Part]) -> int:

@@ -5,14 +5,14 @@ import email.utils
 import errno
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from http.client import HTTPResponse
 
 from filesystems.errors import UnsupportedError, VersionMismatchError
 from filesystems.ops import Entry, TransientError
 from filesystems_gcs.api import Api
 from filesystems_gcs.connections import slices
-from filesystems_gcs.objects import Place, decode_crc, entry_of, nanoseconds
+from filesystems_gcs.objects import Place, decode_crc, entry_of, generation_of, nanoseconds
 
 
 class ObjectReader:
@@ -25,20 +25,30 @@ class ObjectReader:
         self._lock = threading.Lock()
 
     def read_into(self, offset: int, buffers: Sequence[memoryview]) -> int:
-        try:
+        with self._holding_version():
             while (count := self._download(offset, buffers)) is None:
                 self.stat()
+        return count
+
+    def stat(self) -> Entry:
+        entry = self._entry or self._pin(entry_of(self._api.metadata.describe(self._place)))
+        if entry.crc32c is None:  # The download's headers lacked it; without it nothing would be checked.
+            with self._holding_version():
+                resource = self._api.metadata.describe(self._place, generation_of(str(entry.version)))
+            entry = self._entry = entry_of(resource)
+        return entry
+
+    def close(self) -> None:
+        """Connections go back to the pool after each read."""
+
+    @contextlib.contextmanager
+    def _holding_version(self) -> Iterator[None]:
+        try:
+            yield
         except FileNotFoundError:
             if self._entry is None:
                 raise
             raise VersionMismatchError("The object was replaced or deleted while it was being read") from None
-        return count
-
-    def stat(self) -> Entry:
-        return self._entry or self._pin(entry_of(self._api.metadata.describe(self._place)))
-
-    def close(self) -> None:
-        """Connections go back to the pool after each read."""
 
     def _pin(self, entry: Entry) -> Entry:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Who the caller is. `google-auth` finds and refreshes credentials; it is imported only when there may be some."""
+"""Who the caller is. `google-auth`, imported on first need, finds and refreshes credentials."""
 
 import contextlib
 import errno
