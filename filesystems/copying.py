@@ -43,7 +43,7 @@ def copytree(source: Uri, target: Uri, *, progress: Progress | None = None) -> N
 
 
 def rename(source: Uri, target: Uri) -> None:
-    """Move a file or folder, like `os.replace`. Where that cannot be atomic, all is copied before any is removed."""
+    """Move a file or folder, like `os.replace`. Where not atomic, all is copied before any is removed."""
     origin, destination = Location.of(source), Location.of(target)
     backend = origin.backend
     if backend is destination.backend and origin.path == destination.path:

@@ -32,8 +32,8 @@ def write_bytes(
 ) -> str | None:
     """Publish `data` as the whole file, and return its version.
 
-    With `expect=ABSENT` an existing file raises `FileExistsError`. With a version from `stat`, any other raises
-    `VersionMismatchError`.
+    With `expect=ABSENT` an existing file raises `FileExistsError`. With a version from `stat`, any other
+    raises `VersionMismatchError`.
     """
     view = byte_view(data)
     meter = Meter(progress, len(view))

@@ -16,7 +16,7 @@ FOLDER = Entry(is_dir=True)
 
 
 def stat(uri: Uri) -> Entry:
-    """The file or folder at `uri`. Where a bucket has both `p` and `p/f`, `p` is the file and `p/` the folder."""
+    """The file or folder. Where a bucket has both `p` and `p/f`, `p` is the file and `p/` the folder."""
     location = Location.of(uri)
     backend = location.backend
     if isinstance(backend, Folders):
@@ -67,7 +67,7 @@ def walk(uri: Uri) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def entries(folder: Uri, prefix: str = "") -> Listing:
-    """The children whose names start with `prefix`, sorted. With a prefix, a missing folder may list as empty."""
+    """The children that start with `prefix`, sorted. With a prefix, a missing folder may list as empty."""
     location = Location.of(folder)
     return _children(location, list(_pages(location, location.backend.list_page, prefix)), checked=not prefix)
 

@@ -8,8 +8,8 @@ A backend may assume:
 - A call that raises `TransientError` is repeated with the same arguments, after a back-off.
 - An `OSError` gets the URI as its `filename` on the way up.
 
-A backend owes: calls that are synchronous and thread-safe, a time-out on each wait (`settings().timeout`), and
-errors from the `OSError` family.
+A backend owes: calls that are synchronous and thread-safe, a time-out on each wait (`settings().timeout`),
+and errors from the `OSError` family.
 """
 
 import enum

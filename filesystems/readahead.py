@@ -12,7 +12,7 @@ from filesystems.tasks import TaskGroup
 _SMALLEST_BLOCK = 256 << 10
 _BLOCKS_IN_FLIGHT = 8
 _GROWTH = 4
-"""The window is this many times what has been read in sequence, so a reader that stops early wastes little."""
+"""The window is this many times what has been read in sequence, so that stopping early wastes little."""
 
 
 class _Block:

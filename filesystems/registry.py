@@ -31,6 +31,8 @@ class Registry:
         self._backends: dict[str, tuple[dict[str, Any], Backend]] = {}
         self._configured_plugins: set[str] = set()
         self._inherited: list[Backend] = []
+        self.wrappers: dict[str, Callable[[Backend], Backend]] = {}
+        """By scheme, what stands in front of its backends while a test injects faults."""
 
     @functools.cached_property
     def _installed(self) -> dict[str, list[EntryPoint]]:
@@ -90,7 +92,8 @@ class Registry:
                 self._close(key)
             if key not in self._backends:
                 self._backends[key] = options, self._make(scheme, options)
-            return self._backends[key][1]
+            backend = self._backends[key][1]
+            return self.wrappers[scheme](backend) if scheme in self.wrappers else backend
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()

@@ -20,9 +20,10 @@ _jitter = random.SystemRandom()
 
 
 def retry(call: Callable[[], T], *, seconds: float | None = None) -> T:
-    """Repeat `call` while it raises `TransientError`, with jittered back-off, for `seconds` or the retry deadline.
+    """Repeat `call` while it raises `TransientError`, with jittered back-off, until the retry deadline.
 
     The framework does this around every operation. A plugin needs it only for the steps of a longer one.
+    `seconds` replaces the deadline.
     """
     deadline = None
     pause = _FIRST_PAUSE

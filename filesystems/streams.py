@@ -155,7 +155,7 @@ def open(
     errors: str | None = None,
     newline: str | None = None,
 ) -> IO[Any]:
-    """Open a file to read (`r`), replace (`w`), create (`x`) or extend (`a`), as UTF-8 text or with `b` as bytes.
+    """Open a file to read (`r`), replace (`w`), create (`x`) or extend (`a`): UTF-8 text, or `b` for bytes.
 
     A writer publishes on a clean close only. `flush` publishes nothing, and an exception in its `with` block,
     garbage collection or its `abort()` discards what was written.

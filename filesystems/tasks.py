@@ -1,6 +1,6 @@
 """Running the pieces of a transfer on threads.
 
-There is no standing pool. A group starts threads while the process-wide allowance lasts, and a group that gets
+There is no standing pool. A group starts threads while the process-wide allowance lasts, and one that gets
 none runs its tasks on the calling thread. So nested transfers cannot deadlock, and a fork inherits no queue.
 """
 

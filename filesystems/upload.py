@@ -93,7 +93,7 @@ class Upload:
         self._state = "open"
         self._pid = os.getpid()
         if isinstance(self._location.backend, Folders):
-            # Starting is cheap on a disk, and a path that cannot be written should fail here and not at the end.
+            # Starting is cheap on a disk, and a path that cannot be written should fail at once.
             self._start(in_parts=size is None or size > self._part_size)
 
     def __enter__(self) -> Self:

@@ -99,7 +99,7 @@ class LocalBackend:
 
 
 class LocalReader:
-    """An open descriptor outlives a replaced or deleted name. Only a write in place can change what it sees."""
+    """An open descriptor outlives a replaced or deleted name. Only a write in place changes what it sees."""
 
     def __init__(self, path: str) -> None:
         # Non-blocking, so that opening a pipe is refused and does not hang.

@@ -1,0 +1,6 @@
+"""For plugin authors: the conformance suite, and faults to inject into any backend."""
+
+from filesystems.testing.faults import Call, inject_faults, random_faults
+from filesystems.testing.suite import BackendTests
+
+__all__ = ["BackendTests", "Call", "inject_faults", "random_faults"]

@@ -1,0 +1,129 @@
+"""Conformance: the results and errors of the operations on one file."""
+
+import contextlib
+
+import filesystems as fs
+from filesystems.buffers import byte_view
+from filesystems.download import Download
+from filesystems.location import Location
+from filesystems.testing.expectations import equal, holds, raises, several_parts
+
+AWKWARD_NAMES = (
+    "a b",
+    "a%20b",
+    "a+b",
+    "100%",
+    "größe",
+    "权重",
+    "q?x=1&y",
+    "h#f",
+    "st*r[1]",
+    "it's\"",
+    "A;b:c=",
+)
+
+
+def check_round_trip(root: str) -> None:
+    for name, data in [("empty", b""), ("small", bytes(range(256))), ("new/parents/file", b"x")]:
+        version = fs.write_bytes(f"{root}/{name}", data)
+        entry = fs.stat(f"{root}/{name}")
+        equal(fs.read_bytes(f"{root}/{name}"), data, f"the content of {name}")
+        equal((entry.is_dir, entry.size), (False, len(data)), f"is_dir and size of {name}")
+        equal(entry.version, version, "the version from stat, against the one from commit")
+
+
+def check_overwrite(root: str) -> None:
+    first = fs.write_bytes(f"{root}/f", b"the longer one")
+    second = fs.write_bytes(f"{root}/f", b"short")
+    equal(fs.read_bytes(f"{root}/f"), b"short", "the content after an overwrite")
+    third = fs.write_bytes(f"{root}/f", b"SHORT")
+    holds(first is None or len({first, second, third}) == 3, "new content must have a new version")
+
+
+def check_missing_file(root: str) -> None:
+    uri = f"{root}/late"
+    for call in (fs.stat, fs.read_bytes, fs.remove, fs.open):
+        with raises(FileNotFoundError, f"{call.__name__} of a missing file"):
+            call(uri)
+    for transfer in (fs.copy, fs.rename):
+        with raises(FileNotFoundError, f"{transfer.__name__} of a missing file"):
+            transfer(uri, f"{root}/target")
+    equal(fs.exists(uri), False, "exists of a missing file")
+    fs.write_bytes(uri, b"here")
+    equal(fs.exists(uri) and fs.read_bytes(uri), b"here", "a file written after it was missed")
+
+
+def check_ranges(root: str) -> None:
+    data = b"0123456789"
+    fs.write_bytes(f"{root}/f", data)
+    for offset, length in [(0, 5), (3, 1), (8, 5), (10, 5), (99, 5), (4, 0)]:
+        equal(
+            fs.read_bytes(f"{root}/f", offset, length), data[offset:][:length], f"{length} bytes at {offset}"
+        )
+    equal(fs.read_bytes(f"{root}/f", 7), b"789", "the bytes from 7 on")
+
+
+def check_scattered_read(root: str) -> None:
+    fs.write_bytes(f"{root}/f", b"0123456789")
+    buffers = [bytearray(2), bytearray(3), bytearray(1)]
+    with Download(f"{root}/f") as source:
+        source.read_ranges(list(zip((1, 3, 8), map(byte_view, buffers), strict=True)))
+    equal(buffers, [b"12", b"345", b"8"], "one read into several buffers")
+
+
+def check_reader_stat_and_end(root: str) -> None:
+    fs.write_bytes(f"{root}/f", b"abc")
+    file = Location.of(f"{root}/f")
+    with contextlib.closing(file.call(file.backend.open, file.path)) as reader:
+        equal(file.call(reader.stat).size, 3, "a reader's size before any read")
+        equal(file.call(reader.read_into, 3, [memoryview(bytearray(4))]), 0, "the count at the end of a file")
+
+
+def check_large_file(root: str) -> None:
+    data = several_parts(root)
+    fs.write_bytes(f"{root}/at-once", data)
+    equal(fs.read_bytes(f"{root}/at-once"), data, "a file of several parts")
+    with fs.open(f"{root}/streamed", "wb") as writer:
+        writer.writelines(data[start : start + 700_001] for start in range(0, len(data), 700_001))
+    with fs.open(f"{root}/streamed", "rb") as reader:
+        equal(b"".join(iter(lambda: reader.read(300_001), b"")), data, "a file streamed in pieces")
+
+
+def check_awkward_names(root: str) -> None:
+    for name in AWKWARD_NAMES:
+        fs.write_bytes(f"{root}/{name}/{name}", name.encode())
+    equal(fs.listdir(root), sorted(AWKWARD_NAMES), "the listing of awkward names")
+    for name in AWKWARD_NAMES:
+        equal(fs.listdir(f"{root}/{name}"), [name], f"the listing of {name!r}")
+        fs.copy(f"{root}/{name}/{name}", f"{root}/{name}/{name}.copy")
+        equal(fs.read_bytes(f"{root}/{name}/{name}.copy"), name.encode(), f"the content of {name!r}")
+        fs.rmtree(f"{root}/{name}")
+    equal(fs.listdir(root), [], "what is left of the awkward names")
+
+
+def check_remove(root: str) -> None:
+    for name in ("f", "f2"):
+        fs.write_bytes(f"{root}/{name}", b"x")
+    fs.remove(f"{root}/f")
+    equal(fs.listdir(root), ["f2"], "the listing after a remove")
+    with raises(FileNotFoundError, "reading a removed file"):
+        fs.read_bytes(f"{root}/f")
+
+
+def check_copy_and_rename(root: str) -> None:
+    fs.write_bytes(f"{root}/a", b"moved")
+    fs.write_bytes(f"{root}/c", b"replaced")
+    fs.copy(f"{root}/a", f"{root}/sub/b")
+    fs.rename(f"{root}/a", f"{root}/c")
+    fs.rename(f"{root}/c", f"{root}/c")
+    equal(fs.listdir(root), ["c", "sub"], "the listing after a copy and a rename")
+    equal([fs.read_bytes(f"{root}/{name}") for name in ("c", "sub/b")], [b"moved"] * 2, "their content")
+
+
+def check_aborted_write(root: str) -> None:
+    data = several_parts(root)
+    with raises(ZeroDivisionError, "an exception in a writer's block"), fs.open(f"{root}/f", "wb") as writer:
+        writer.write(data)
+        writer.flush()
+        raise ZeroDivisionError
+    equal(fs.listdir(root), [], "what an aborted write leaves")

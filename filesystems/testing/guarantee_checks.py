@@ -1,0 +1,141 @@
+"""Conformance: each declared guarantee is raced, and each undeclared condition must be refused."""
+
+import contextlib
+import threading
+
+import filesystems as fs
+from filesystems.download import Download
+from filesystems.location import Location
+from filesystems.ops import Expect, Guarantee, WriteOptions
+from filesystems.testing.expectations import equal, holds, race, raises, several_parts
+
+_RIVALS = 6
+
+
+def _declared_or_refused(root: str, guarantee: Guarantee, expect: Expect) -> bool:
+    if guarantee in fs.guarantees(root):
+        return True
+    with raises(fs.UnsupportedError, f"a write that needs the undeclared {guarantee.name}"):
+        fs.write_bytes(f"{root}/refused", b"x", expect)
+    equal(fs.listdir(root), [], "what a refused write leaves")
+    return False
+
+
+def _winners(uri: str, expect: Expect, loss: type[OSError]) -> list[bytes]:
+    """All rivals write, and only then do all commit: a condition that is checked early lets several win."""
+    file = Location.of(uri)
+    written = threading.Barrier(_RIVALS)
+
+    def compete(index: int) -> bytes | None:
+        data = b"rival %d" % index
+        try:
+            writer = file.call(file.backend.create, file.path, WriteOptions(expect))
+            file.call(writer.write, [memoryview(data)])
+        finally:
+            written.wait()
+        try:
+            file.call(writer.commit)
+        except loss:
+            file.call(writer.abort)
+            return None
+        return data
+
+    return [data for data in race(_RIVALS, compete) if data]
+
+
+def check_create_if_absent(root: str) -> None:
+    if not _declared_or_refused(root, Guarantee.CREATE_IF_ABSENT, fs.ABSENT):
+        return
+    for uri in (f"{root}/race-{lap}" for lap in range(4)):
+        winners = _winners(uri, fs.ABSENT, FileExistsError)
+        equal(winners, [fs.read_bytes(uri)], "the winners of a race to create a file")
+    for data in (b"late", several_parts(root)):
+        with raises(FileExistsError, f"creating {len(data)} bytes over a file"):
+            fs.write_bytes(uri, data, fs.ABSENT)
+    with raises(FileExistsError, "copying if absent over a file"):
+        fs.copy(f"{root}/race-0", uri, expect=fs.ABSENT)
+    equal([fs.read_bytes(uri)], winners, "the file after the refused writes")
+
+
+def check_compare_and_swap(root: str) -> None:
+    if not _declared_or_refused(root, Guarantee.COMPARE_AND_SWAP, "1"):
+        return
+    uri = f"{root}/f"
+    stale = fs.write_bytes(uri, b"first") or ""
+    holds(stale, "with COMPARE_AND_SWAP, commit must return a version")
+    winners = _winners(uri, stale, fs.VersionMismatchError)
+    equal(winners, [fs.read_bytes(uri)], "the winners of a race to replace one version")
+    for data in (b"late", several_parts(root)):
+        with raises(fs.VersionMismatchError, f"writing {len(data)} bytes over a stale version"):
+            fs.write_bytes(uri, data, stale)
+    version = fs.stat(uri).version or ""
+    fs.remove(uri)
+    with raises(fs.VersionMismatchError, "replacing a version that was removed"):
+        fs.write_bytes(uri, b"late", version)
+
+
+def check_counter_is_exact(root: str) -> None:
+    if not _declared_or_refused(root, Guarantee.COMPARE_AND_SWAP, "1"):
+        return
+    uri, each = f"{root}/counter", 3
+    fs.write_bytes(uri, b"00")
+
+    def count(_: int) -> None:
+        done = 0
+        for _attempt in range(20 * each * _RIVALS):
+            with contextlib.suppress(fs.VersionMismatchError):
+                version = fs.stat(uri).version or ""
+                fs.write_bytes(uri, b"%02d" % (int(fs.read_bytes(uri)) + 1), version)
+                done += 1
+            if done == each:
+                return
+
+    race(_RIVALS, count)
+    equal(int(fs.read_bytes(uri)), each * _RIVALS, "a counter that rivals raise by compare-and-swap")
+
+
+def check_atomic_writes(root: str) -> None:
+    if Guarantee.ATOMIC_WRITES not in fs.guarantees(root):
+        return
+    data = several_parts(root)
+    fs.write_bytes(f"{root}/old", b"old")
+    with contextlib.suppress(ZeroDivisionError), fs.open(f"{root}/old", "wb") as old:
+        with fs.open(f"{root}/new", "wb") as new:
+            for writer in (old, new):
+                writer.write(data)
+                writer.flush()
+            equal(fs.read_bytes(f"{root}/old"), b"old", "a file while it is being replaced")
+            equal(fs.listdir(root), ["old"], "a listing while files are being written")
+        raise ZeroDivisionError
+    equal(fs.read_bytes(f"{root}/old"), b"old", "a file after its replacement was aborted")
+
+
+def check_readers_see_whole_files(root: str) -> None:
+    if Guarantee.ATOMIC_WRITES | Guarantee.PINNED_READS not in fs.guarantees(root):
+        return
+    uri = f"{root}/f"
+    versions = [bytes([number]) * (200_000 + number) for number in range(8)]
+    fs.write_bytes(uri, versions[0])
+
+    def write_or_read(index: int) -> None:
+        for data in versions[1:]:
+            if index == 0:
+                fs.write_bytes(uri, data)
+                continue
+            with contextlib.suppress(fs.VersionMismatchError):
+                holds(fs.read_bytes(uri) in versions, "a reader saw a mix of two writes")
+
+    race(3, write_or_read)
+
+
+def check_pinned_reads(root: str) -> None:
+    if Guarantee.PINNED_READS not in fs.guarantees(root):
+        return
+    uri = f"{root}/f"
+    for change in (lambda: fs.write_bytes(uri, b"NEW-NEW-NEW"), lambda: fs.remove(uri)):
+        fs.write_bytes(uri, b"old-old-old")
+        with Download(uri) as source:
+            equal(source.read(0, 4), b"old-", "the first read")
+            change()
+            with contextlib.suppress(fs.VersionMismatchError):
+                equal(source.read(4, 4), b"old-", "a read after the file was replaced or removed")
