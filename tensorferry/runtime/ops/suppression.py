@@ -7,7 +7,7 @@ from tensorferry.runtime.registry import Engine, Kernel, op
 
 
 def _overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union. A box is a column: its two low coordinates, its two high ones, and its area."""
+    """Intersection over union. A box is a column: two low coordinates, two high ones, and the area."""
     sides = (np.minimum(box[2:4], others[2:4]) - np.maximum(box[:2], others[:2])).clip(min=0)
     shared = sides[0] * sides[1]
     return np.where(shared > 0, shared / (box[4] + others[4] - shared), 0)

@@ -4,7 +4,7 @@ from tests.runtime.ops.harness import Case
 
 
 def channels_first(op, *inputs, images=0, **attrs):
-    """The case whose answer is that of this channels-last call, transposed. `images` says which input they are."""
+    """This channels-last call, transposed. `images` says which input they are."""
     rank = len(attrs.get("strides", "NHWC"))
     order = [0, rank - 1, *range(1, rank - 1)]
     back = [0, *range(2, rank), 1]
