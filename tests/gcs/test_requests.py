@@ -12,6 +12,7 @@ from filesystems.download import Download
 from filesystems.ops import WriteOptions, crc32c, parallel_map
 from filesystems_gcs import GcsBackend, reader
 from filesystems_gcs.emulator import Bucket
+from filesystems_gcs.emulator.messages import Request
 
 DATA = random.Random(2).randbytes(2 << 20)
 URI = "gs://bucket/f"
@@ -89,6 +90,41 @@ def test_first_reads_that_meet_different_generations_never_mix(gcs, gcs_bucket, 
     monkeypatch.setattr(reader, "_describe", first_reply_is_slow)
     assert parallel_map(read, [False, True]) == [b"new", b"new"]
     assert gcs.requests == {"read": 3}
+
+
+def test_a_version_that_is_gone_is_neither_read_nor_copied(gcs, gcs_bucket):
+    gcs_bucket.put("f", b"old old")
+    with Download(URI) as source:
+        source.read(0, 3)
+        gcs_bucket.put("f", b"new new")
+        with pytest.raises(fs.VersionMismatchError):
+            source.read(4, 3)
+        with pytest.raises(fs.VersionMismatchError):
+            GcsBackend().copy("bucket/f", source.stat().version, "bucket/g", WriteOptions())
+    assert gcs_bucket.names() == ["f"]
+
+
+def test_an_endpoint_without_batches_or_moves(gcs, gcs_bucket):
+    gcs.inject("501", on="batch", times=None)
+    gcs.inject("501", on="move")
+    for name in ("d/a", "d/b", "d/c"):
+        gcs_bucket.put(name, b"x")
+    fs.rename("gs://bucket/d/a", URI)
+    fs.rmtree("gs://bucket/d")
+    assert (gcs_bucket.names(), gcs.faults) == (["f"], {"501": 2})
+
+
+def test_an_endpoint_whose_compose_keeps_its_sources(gcs, gcs_bucket, small_pieces, monkeypatch):
+    parse = Request.json
+    monkeypatch.setattr(Request, "json", lambda request: parse(request) | {"deleteSourceObjects": False})
+    fs.write_bytes(URI, DATA)
+    assert (gcs_bucket.names(), gcs.requests["batch"]) == (["f"], 1)
+
+
+def test_an_empty_object_described_without_a_size(gcs, gcs_bucket):
+    gcs_bucket.put("f", b"")
+    del gcs_bucket._objects["f"].resource["size"]
+    assert (fs.stat(URI).size, fs.listdir("gs://bucket")) == (0, ["f"])
 
 
 def test_a_checksum_missing_from_the_headers_is_fetched(gcs, gcs_bucket, monkeypatch):

@@ -27,6 +27,9 @@ class Api:
         self.pool = pool
         self.payer = payer
         self.may_delete_in: set[str] = set()
+        """The buckets where parts are known to be deletable."""
+        self.compose_consumes = False
+        """Whether `deleteSourceObjects` has been seen to work."""
         self._identity = identity
 
     @functools.cached_property

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from filesystems.errors import VersionMismatchError
+from filesystems.errors import UnsupportedError, VersionMismatchError
 from filesystems.ops import Expect, TransientError, parallel_map, retry
 from filesystems_gcs.api import Api
 from filesystems_gcs.objects import Place, generation_of
@@ -71,7 +71,14 @@ def delete_many(api: Api, places: Sequence[Place], seconds: float | None = None)
 
         retry(attempt, seconds=seconds)
 
-    parallel_map(delete_group, groups_of(_BATCH_SIZE, places), _BATCHES_AT_ONCE)
+    def delete_one(place: Place) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            retry(lambda: api.metadata.delete(place), seconds=seconds)
+
+    try:
+        parallel_map(delete_group, groups_of(_BATCH_SIZE, places), _BATCHES_AT_ONCE)
+    except (UnsupportedError, FileNotFoundError):  # Not every endpoint has the batch API.
+        parallel_map(delete_one, places)
 
 
 def copy(api: Api, source: Place, version: str | None, target: Place, expect: Expect) -> str:

@@ -22,6 +22,8 @@ from filesystems_gcs.refusals import refusal
 
 _LISTED = "items(name,size,updated,generation,crc32c),prefixes,nextPageToken"
 _REPLY_TYPES = ("application/json", "multipart/mixed")
+# Requests are signed on their way out, not by the client.
+_UNSIGNED = AnonymousCredentials()  # type: ignore[no-untyped-call]
 _COPIED = {
     "cacheControl": "cache_control",
     "contentDisposition": "content_disposition",
@@ -34,14 +36,14 @@ _COPIED = {
 
 def default_endpoint() -> str:
     """The service's URL, as the client derives it from the environment."""
-    return str(storage.Client(None, AnonymousCredentials()).api_endpoint)
+    return str(storage.Client(None, _UNSIGNED).api_endpoint)
 
 
 class Metadata:
     def __init__(self, api: Api) -> None:
         self._payer = api.payer
         options = {"api_endpoint": api.pool.endpoint.geturl()}
-        self._client = storage.Client(None, AnonymousCredentials(), _Session(api), client_options=options)
+        self._client = storage.Client(None, _UNSIGNED, _Session(api), client_options=options)
         # To label its traces, the client would look up each bucket on a thread of its own.
         self._client._bucket_metadata_cache = None
 
@@ -69,7 +71,7 @@ class Metadata:
         )
         return dict(next(listing.pages).raw_page)
 
-    def delete(self, place: Place, generation: int) -> None:
+    def delete(self, place: Place, generation: int | None = None) -> None:
         self._bucket(place).delete_blob(place.name, if_generation_match=generation, retry=None)
 
     def delete_batch(self, places: Sequence[Place]) -> dict[Place, OSError]:

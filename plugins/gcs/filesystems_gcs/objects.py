@@ -80,7 +80,7 @@ def generation_of(version: str) -> int:
 
 def entry_of(resource: Json) -> Entry:
     return Entry(
-        size=int(resource["size"]),
+        size=int(resource.get("size") or 0),  # Some servers leave a zero out.
         mtime_ns=nanoseconds(datetime.fromisoformat(resource["updated"])),
         version=str(resource["generation"]),
         is_dir=resource["name"].endswith("/"),

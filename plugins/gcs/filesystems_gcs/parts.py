@@ -118,8 +118,18 @@ class ComposedWriter:
         except PermissionError:  # A retention policy or a hold can keep parts that their owner may delete.
             self._api.may_delete_in.discard(self._bucket)
             return compose(consume=False)
-        self._temporaries.difference_update(part.name for part in parts)
+        if self._was_consumed(parts[0]):
+            self._temporaries.difference_update(part.name for part in parts)
         return version
+
+    def _was_consumed(self, part: _Part) -> bool:
+        """A server may ignore `deleteSourceObjects` without a word, so look until it is seen to work."""
+        if not self._api.compose_consumes:
+            try:
+                self._api.call("GET", self._api.target(Place(self._bucket, part.name).url))
+            except OSError as error:
+                self._api.compose_consumes = isinstance(error, FileNotFoundError)
+        return self._api.compose_consumes
 
     def _clean_up(self) -> None:
         """Remove what is left. A failure only warns, and does not wait out the retry deadline."""

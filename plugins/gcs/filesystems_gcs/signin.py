@@ -87,8 +87,9 @@ class Identity:
                     return SimpleNamespace(status=404, headers={}, data=b"")
                 return request(url, *arguments, **options)
 
+            transport: Any = request if ask_metadata_server else without_probe
             try:
-                return google.auth.default(_SCOPES, request if ask_metadata_server else without_probe)[0]
+                return google.auth.default(_SCOPES, transport)[0]
             except DefaultCredentialsError as error:
                 if "default credentials were not found" not in str(error):
                     raise
@@ -133,13 +134,13 @@ def load_credentials(given: object) -> Any:
         raise TypeError(f"`credentials` must be {kinds}, not a {type(given).__name__}")
     if isinstance(given, credentials.AnonymousCredentials):
         return None
-    return credentials.with_scopes_if_required(given, _SCOPES)
+    return credentials.with_scopes_if_required(given, _SCOPES)  # type: ignore[no-untyped-call]
 
 
 def _read_key_file(path: Path) -> Any:
     from google.oauth2 import credentials, service_account
 
-    loaders = {
+    loaders: dict[str, Any] = {
         "service_account": service_account.Credentials.from_service_account_info,
         "authorized_user": credentials.Credentials.from_authorized_user_info,
     }

@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from filesystems_gcs.emulator.messages import OPERATIONS, Request
 
 _CHANGES = frozenset({"upload", "start", "chunk", "compose", "rewrite", "copy", "move", "delete", "batch"})
-STATUSES = {"403": "forbidden", "408": "timeout", "429": "rateLimitExceeded", "503": "backendError"}
+STATUSES = {
+    "403": "forbidden",
+    "408": "timeout",
+    "429": "rateLimitExceeded",
+    "501": "notImplemented",
+    "503": "backendError",
+}
 # Each fault, and the operations that it can strike.
 FAULTS = {
     **dict.fromkeys(STATUSES, OPERATIONS),
@@ -26,7 +32,7 @@ FAULTS = {
     "empty_page": frozenset({"list"}),
 }
 # A sound client rides these out promptly, with no error and no damage.
-SURVIVABLE = tuple(fault for fault in FAULTS if fault not in ("403", "stall", "flip"))
+SURVIVABLE = tuple(fault for fault in FAULTS if fault not in ("403", "501", "stall", "flip"))
 
 
 @dataclass
