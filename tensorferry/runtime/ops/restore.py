@@ -15,14 +15,14 @@ def restore(engine: Engine, site: Site, *, dtypes: Sequence[DType]) -> Kernel:
         names = [name.decode() for name in tensor_names.flat]
         tensors = site.state.read_tensors(list(dict.fromkeys(names)))
         return [
-            _part(name, tensors[name], dtype, spec.decode())
+            part_of(name, tensors[name], dtype, spec.decode())
             for name, dtype, spec in zip(names, dtypes, shape_and_slices.flat, strict=True)
         ]
 
     return kernel
 
 
-def _part(name: str, tensor: Array, dtype: DType, spec: str) -> Array:
+def part_of(name: str, tensor: Array, dtype: DType, spec: str) -> Array:
     """`spec` is empty, or like `10 4 5,2:-`: the whole shape, then each axis's start and length."""
     if tensor.dtype != dtype:
         raise ValueError(f"the checkpoint has {name!r} as {tensor.dtype}, but the graph wants {dtype}")
