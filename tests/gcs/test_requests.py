@@ -110,7 +110,7 @@ def test_an_endpoint_without_batches_or_moves(gcs, gcs_bucket):
     for name in ("d/a", "d/b", "d/c"):
         gcs_bucket.put(name, b"x")
     fs.rename("gs://bucket/d/a", URI)
-    fs.rmtree("gs://bucket/d")
+    GcsBackend().delete_many(["bucket/d/b", "bucket/d/c", "bucket/d/missing"])
     assert (gcs_bucket.names(), gcs.faults) == (["f"], {"501": 2})
 
 
