@@ -1,0 +1,1 @@
+"""Our schemes, offered to other libraries. Each bridge imports its library, so none is imported here."""

@@ -1,0 +1,94 @@
+"""GET requests on the session of fsspec's HTTP filesystem.
+
+Its own calls will not do: they report every failure as a missing file, re-encode signed URLs, and return a
+whole file as the range that was asked for.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import errno
+import re
+from collections.abc import Coroutine, Iterator
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import yarl
+
+from filesystems.ops import TransientError, check_cancelled, on_cancel, settings
+
+T = TypeVar("T")
+
+_URL = re.compile(r"([^/?]*)([^?]*)(.*)", re.DOTALL)
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+_SENT_AS_TYPED = "!$%&'()*+,/:;=?@[]|"
+_CHUNK = 1 << 20
+
+
+class WebClient:
+    def __init__(self, scheme: str, implementation: Any, options: dict[str, Any]) -> None:
+        session = {"requote_redirect_url": False, "read_bufsize": _CHUNK} | options.get("client_kwargs", {})
+        self._scheme = scheme
+        self._filesystem = implementation(**options | {"client_kwargs": session, "skip_instance_cache": True})
+
+    @contextlib.contextmanager
+    def get(self, path: str, start: int, end: int) -> Iterator[aiohttp.ClientResponse]:
+        """The reply to a request for a range: 206, or 416, or a 200 with the whole file."""
+        response = self._run(self._request(self._url(path), f"bytes={start}-{end - 1}"))
+        try:
+            _check(response.status)
+            yield response
+        finally:
+            self._filesystem.loop.call_soon_threadsafe(response.release)
+
+    def chunks(self, response: aiohttp.ClientResponse) -> Iterator[bytes]:
+        while chunk := self._run(response.content.read(_CHUNK)):
+            yield chunk
+
+    def _url(self, path: str) -> yarl.URL:
+        """The URL as it was typed. Only what cannot go on the wire is escaped."""
+        _, authority, name, query, _ = _URL.split(path, maxsplit=1)
+        target = quote(_STRAY_PERCENT.sub("%25", name) + query, safe=_SENT_AS_TYPED)
+        origin = str(yarl.URL(f"{self._scheme}://{authority}")).removesuffix("/")
+        return yarl.URL(origin + target, encoded=True)
+
+    async def _request(self, url: yarl.URL, span: str) -> aiohttp.ClientResponse:
+        session: aiohttp.ClientSession = await self._filesystem.set_session()
+        silence = settings().timeout
+        options = {"timeout": aiohttp.ClientTimeout(sock_connect=silence, sock_read=silence)}
+        headers = self._filesystem.kwargs.get("headers", {}) | {"Range": span, "Accept-Encoding": "identity"}
+        return await session.get(
+            url, **options | self._filesystem.kwargs | {"headers": headers, "auto_decompress": False}
+        )
+
+    def _run(self, step: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(step, self._filesystem.loop)
+        try:
+            with on_cancel(future.cancel):
+                return future.result()
+        except concurrent.futures.CancelledError:
+            check_cancelled()
+            raise
+        except aiohttp.ClientSSLError as error:
+            raise OSError(errno.EPROTO, f"No secure connection: {error.__cause__}") from None
+        except aiohttp.ClientConnectorDNSError as error:
+            raise OSError(errno.EHOSTUNREACH, f"Cannot find the host {error.host!r}") from None
+        except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError) as error:
+            raise TransientError(f"The connection failed: {type(error).__name__}") from None
+        except aiohttp.ClientError as error:  # Only the kind: the message may hold a signed redirect.
+            raise OSError(errno.EIO, f"The request failed: {type(error).__name__}") from None
+        finally:
+            future.cancel()
+
+
+def _check(status: int) -> None:
+    text = f"The server answered {status}"
+    if status in (404, 410):
+        raise FileNotFoundError(errno.ENOENT, text)
+    if status in (401, 403):
+        raise PermissionError(errno.EACCES, text)
+    if status in (408, 429, 500, 502, 503, 504):
+        raise TransientError(text)
+    if status not in (200, 206, 416):
+        raise OSError(errno.EIO, text)
