@@ -37,7 +37,11 @@ def normal_target(target: str) -> str:
 def _read(path: str, inline: str) -> Config:
     config = Config()
     if path:
-        _merge(config, Path(path).expanduser().read_bytes(), repr(path))
+        try:
+            document = Path(path).expanduser().read_bytes()
+        except OSError as error:  # As an `OSError` it would pass for a fault of the file being asked about.
+            raise ValueError(f"{FILE_VARIABLE} names a file that cannot be read: {error}") from None
+        _merge(config, document, repr(path))
     _merge(config, os.fsencode(inline), INLINE_VARIABLE)
     return config
 

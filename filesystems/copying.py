@@ -63,9 +63,7 @@ def rename(source: Uri, target: Uri) -> None:
 
 def copy_listed(origin: Location, listing: Listing, destination: Location, progress: Progress | None) -> None:
     """Copy these rows of `tree(origin)`, publishing last what marks the rest as complete."""
-    for name, _ in listing:
-        if {"", ".", ".."} & set(name.removesuffix("/").split("/")):
-            raise ValueError(f"{origin.child(name).uri!r} has no safe place under {destination.uri!r}")
+    refuse_unsafe_names(origin, listing, destination)
     files = [(name, entry) for name, entry in listing if not entry.is_dir]
     meter = Meter(progress, sum(entry.size for _, entry in files))
 
@@ -91,6 +89,12 @@ def pour(source: Download, sink: Upload) -> None:
         chunk = memoryview(bytearray(min(size, _LARGEST_IN_A_CROWD)))
         for offset in range(0, size, _LARGEST_IN_A_CROWD):
             sink.write(chunk[: ahead.read_into(offset, chunk)])
+
+
+def refuse_unsafe_names(origin: Location, listing: Listing, destination: Location) -> None:
+    for name, _ in listing:
+        if {"", ".", ".."} & set(name.removesuffix("/").split("/")):
+            raise ValueError(f"{origin.child(name).uri!r} has no safe place under {destination.uri!r}")
 
 
 def refuse_nesting(origin: Location, destination: Location) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from filesystems.buffers import Bytes, byte_view
 from filesystems.download import Download
 from filesystems.errors import TransientError, os_error
-from filesystems.listing import entries, isdir, stat, tree
+from filesystems.listing import FOLDER, Listing, entries, isdir, stat, tree
 from filesystems.location import Location
 from filesystems.ops import ABSENT, ANY, BulkDeletes, Expect, Folders, Guarantee, WriteOptions
 from filesystems.progress import Meter, Progress
@@ -77,11 +77,7 @@ def rmtree(uri: Uri) -> None:
         raise ValueError(f"Name the folder to remove: {location.uri!r} is a root, `.` or `..`")
     if isinstance(location.backend, Folders) and stat(location.uri.rstrip("/") or "/").is_link:
         raise os_error(errno.ENOTDIR, location.uri)
-    listing = tree(uri)
-    remove_all(
-        location, [name.removesuffix("/") for name, entry in listing if entry.is_link or not entry.is_dir]
-    )
-    remove_folders(location, ["", *(name for name, entry in listing if entry.is_dir and not entry.is_link)])
+    remove_listed(location, [("", FOLDER), *tree(uri)])
 
 
 def rmdir(uri: Uri) -> None:
@@ -90,6 +86,12 @@ def rmdir(uri: Uri) -> None:
     if entries(uri):
         raise os_error(errno.ENOTEMPTY, location.uri)
     remove_folders(location, [""])
+
+
+def remove_listed(top: Location, listing: Listing) -> None:
+    """Remove these rows of `tree(top)`."""
+    remove_all(top, [name.removesuffix("/") for name, entry in listing if entry.is_link or not entry.is_dir])
+    remove_folders(top, [name for name, entry in listing if entry.is_dir and not entry.is_link])
 
 
 def remove_all(folder: Location, names: Sequence[str]) -> None:

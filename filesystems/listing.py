@@ -40,6 +40,11 @@ def isdir(uri: Uri) -> bool:
     return entry is not None and entry.is_dir
 
 
+def size_or_zero(uri: Uri) -> int:
+    entry = _stat_or_none(uri)
+    return 0 if entry is None else entry.size
+
+
 def listdir(uri: Uri) -> list[str]:
     """The names in a folder, sorted."""
     return list(dict(entries(uri)))

@@ -75,5 +75,5 @@ def _name(error: OSError, uri: str) -> None:
         error.strerror = os.strerror(error.errno) if message in uri else message
     error.filename = uri
     del error.filename2
-    if error.errno and not error.args[1:] and type(error).__module__ == "builtins":
+    if type(error).__module__ == "builtins":
         error.args = (error.errno, error.strerror)  # What pickle rebuilds it from.

@@ -10,7 +10,7 @@ from filesystems.appending import Append
 from filesystems.buffers import Bytes, byte_view
 from filesystems.download import Download
 from filesystems.errors import os_error
-from filesystems.listing import exists, stat
+from filesystems.listing import exists, size_or_zero
 from filesystems.ops import ABSENT
 from filesystems.readahead import ReadAhead
 from filesystems.upload import Upload
@@ -176,10 +176,7 @@ def _raw_writer(uri: Uri, action: str) -> _RawWriter:
     if action == "w":
         return _RawWriter(Upload(uri), "wb")
     if action == "a":
-        size = 0
-        with contextlib.suppress(FileNotFoundError):
-            size = stat(uri).size
-        return _RawWriter(Append(uri), "ab", size)
+        return _RawWriter(Append(uri), "ab", size_or_zero(uri))
     # The commit decides. Asking first only spares the caller a whole upload that is bound to fail.
     with contextlib.suppress(PermissionError):
         if exists(uri):

@@ -1,0 +1,46 @@
+"""A file whose `flush` publishes, as TensorFlow's files do."""
+
+from filesystems.appending import Append
+from filesystems.buffers import Bytes, byte_view
+from filesystems.listing import size_or_zero
+from filesystems.location import Location
+from filesystems.ops import MIB, Appends
+from filesystems.upload import Upload
+from filesystems.uri import Uri, absolute
+
+_BATCH = 4 * MIB
+
+
+class FlushingWriter:
+    """Each flush appends where the backend can, and otherwise rewrites the file. For one thread at a time."""
+
+    def __init__(self, uri: Uri, *, append: bool = False) -> None:
+        self._uri = absolute(uri)
+        self._appends_in_place = isinstance(Location.of(uri).backend, Appends)
+        self._sink: Upload | Append | None = Append(self._uri) if append else Upload(self._uri)
+        self._unflushed = 0
+        self.position = size_or_zero(uri) if append else 0
+
+    def write(self, data: Bytes) -> None:
+        view = byte_view(data)
+        self.position += len(view)
+        while len(view):
+            sink = self._sink = self._sink or Append(self._uri)
+            # A large append would turn into a rewrite of the whole file.
+            in_batches = self._appends_in_place and isinstance(sink, Append)
+            piece = view[:_BATCH] if in_batches else view
+            sink.write(piece)
+            view = view[len(piece) :]
+            self._unflushed += len(piece)
+            if in_batches and self._unflushed >= _BATCH:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._sink is not None:
+            self._sink.commit()  # After a failure the sink stays, so that no later write lands behind a hole.
+            self._sink, self._unflushed = None, 0
+
+    def abort(self) -> None:
+        """Discard what was written since the last flush."""
+        if self._sink is not None:
+            self._sink.abort(patient=False)

@@ -1,0 +1,128 @@
+"""`GFile`."""
+
+import errno
+import io
+import os
+import warnings
+from typing import Any, Self
+
+from filesystems import streams
+from filesystems.buffers import Bytes
+from filesystems.flushing import FlushingWriter
+from filesystems.gfile.errors import tensorflow_errors
+from filesystems.gfile.paths import Path, require_parent
+from filesystems.listing import stat
+
+_MODES = ("r", "w", "a", "r+", "w+", "a+")
+
+
+class GFile:
+    """A file that opens on first use, counts in bytes even as text, and publishes on `flush` and `close`."""
+
+    _writer: FlushingWriter | None = None
+
+    @tensorflow_errors
+    def __init__(self, name: Path, mode: str = "r") -> None:
+        self.name = name
+        self.mode = mode
+        self._uri = os.fsdecode(name)
+        self._action = mode.replace("b", "")
+        self._reader: io.BufferedReader | None = None
+        self._pid = os.getpid()
+        if self._action not in _MODES:
+            raise OSError(errno.EINVAL, f"The mode {mode!r} is none of {', '.join(_MODES)}", self._uri)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        # Programs rely on it: `GFile(path, "w").write(text)`.
+        if self._writer is not None and self._pid == os.getpid():
+            try:
+                self._writer.flush()
+            except (OSError, ValueError) as error:
+                warnings.warn(f"An unclosed GFile could not be written: {error}", stacklevel=1)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        line = self.readline()
+        if not line:
+            raise StopIteration
+        return line
+
+    next = __next__
+
+    @tensorflow_errors
+    def size(self) -> int:
+        return stat(self._uri).size
+
+    @tensorflow_errors
+    def read(self, n: int = -1) -> Any:
+        if n < -1:
+            raise OSError(errno.EINVAL, f"Cannot read {n} bytes", self._uri)
+        return self._decoded(self._reading().read(n))
+
+    @tensorflow_errors
+    def readline(self) -> Any:
+        """A line without its carriage returns, in binary mode too, as TensorFlow gives it."""
+        return self._decoded(self._reading().readline().replace(b"\r", b""))
+
+    def readlines(self) -> list[Any]:
+        return list(self)
+
+    @tensorflow_errors
+    def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:
+        reader = self._reading()
+        if (offset is None) == (position is None):
+            raise TypeError("seek() takes an offset, or its old name position, but not both")
+        if whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
+            raise OSError(errno.EINVAL, f"whence must be 0, 1 or 2, not {whence}", self._uri)
+        reader.seek(offset or position or 0, whence)
+
+    def seekable(self) -> bool:
+        return True
+
+    @tensorflow_errors
+    def tell(self) -> int:
+        return self._writing().position if self._action in ("w", "a") else self._reading().tell()
+
+    @tensorflow_errors
+    def write(self, file_content: str | Bytes) -> None:
+        self._writing().write(file_content.encode() if isinstance(file_content, str) else file_content)
+
+    @tensorflow_errors
+    def flush(self) -> None:
+        if self._writer is not None:
+            self._writer.flush()
+
+    @tensorflow_errors
+    def close(self) -> None:
+        reader, writer = self._reader, self._writer
+        self._reader = self._writer = None
+        if reader is not None:
+            reader.close()
+        if writer is not None:
+            writer.flush()
+
+    def _decoded(self, data: bytes) -> str | bytes:
+        return data if "b" in self.mode else data.decode()
+
+    def _reading(self) -> io.BufferedReader:
+        if self._action in ("w", "a"):
+            raise PermissionError(errno.EACCES, "The file is not open for reading", self._uri)
+        if self._reader is None:
+            self._reader = streams.open(self._uri, "rb")
+        return self._reader
+
+    def _writing(self) -> FlushingWriter:
+        if self._action == "r":
+            raise PermissionError(errno.EACCES, "The file is not open for writing", self._uri)
+        if self._writer is None:
+            require_parent(self._uri)
+            self._writer = FlushingWriter(self._uri, append="a" in self._action)
+        return self._writer

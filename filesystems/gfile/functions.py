@@ -1,0 +1,149 @@
+"""The functions of `tf.io.gfile`."""
+
+import contextlib
+import errno
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import filesystems as fs
+from filesystems.errors import os_error
+from filesystems.gfile.errors import tensorflow_errors
+from filesystems.gfile.paths import Path, has_real_folders, require_parent
+from filesystems.listing import Listing, entries
+
+
+class FileStatistics(NamedTuple):
+    length: int
+    mtime_nsec: int
+    is_directory: bool
+
+
+@tensorflow_errors
+def exists(path: Path) -> bool:
+    return fs.exists(os.fsdecode(path))
+
+
+@tensorflow_errors
+def isdir(path: Path) -> bool:
+    return fs.isdir(os.fsdecode(path))
+
+
+@tensorflow_errors
+def stat(path: Path) -> FileStatistics:
+    entry = fs.stat(os.fsdecode(path))
+    return FileStatistics(entry.size, entry.mtime_ns or 0, entry.is_dir)
+
+
+def listdir(path: Path) -> list[str]:
+    return list(dict(_children(os.fsdecode(path))))
+
+
+def walk(
+    top: Path, topdown: bool = True, onerror: Callable[[OSError], object] | None = None
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    folder = os.fsdecode(top)
+    try:
+        children = _children(folder)
+    except FileNotFoundError as error:
+        if onerror is not None:
+            onerror(error)
+        return
+    subfolders = [name for name, entry in children if entry.is_dir]
+    row = folder, subfolders, [name for name, entry in children if not entry.is_dir]
+    if topdown:
+        yield row
+    for name in subfolders:
+        yield from walk(join(folder, name), topdown, onerror)
+    if not topdown:
+        yield row
+
+
+@tensorflow_errors
+def glob(pattern: Path | Iterable[Path]) -> list[str]:
+    patterns = [pattern] if isinstance(pattern, str | bytes | os.PathLike) else pattern
+    return [
+        uri for each in patterns for uri in fs.glob(_as_our_pattern(os.fsdecode(each)), include_hidden=True)
+    ]
+
+
+def join(path: Path, *paths: Path) -> str:
+    return os.path.join(os.fsdecode(path), *map(os.fsdecode, paths))
+
+
+@tensorflow_errors
+def makedirs(path: Path) -> None:
+    if os.fsdecode(path):
+        with contextlib.suppress(FileExistsError):
+            fs.makedirs(os.fsdecode(path))
+
+
+@tensorflow_errors
+def mkdir(path: Path) -> None:
+    require_parent(os.fsdecode(path))
+    makedirs(path)
+
+
+@tensorflow_errors
+def remove(path: Path) -> None:
+    fs.remove(os.fsdecode(path))
+
+
+@tensorflow_errors
+def rmtree(path: Path) -> None:
+    uri = os.fsdecode(path)
+    entry = fs.stat(uri)
+    if entry.is_dir and not entry.is_link:
+        fs.rmtree(uri)
+    else:
+        fs.remove(uri)
+
+
+@tensorflow_errors
+def copy(src: Path, dst: Path, overwrite: bool = False) -> None:
+    source, target = os.fsdecode(src), os.fsdecode(dst)
+    _check_target(source, target, overwrite)
+    if fs.isdir(source):
+        raise OSError(errno.EINVAL, "Only files can be copied", source)
+    exclusive = not overwrite and fs.Guarantee.CREATE_IF_ABSENT in fs.guarantees(target)
+    fs.copy(source, target, expect=fs.ABSENT if exclusive else fs.ANY)
+
+
+@tensorflow_errors
+def rename(src: Path, dst: Path, overwrite: bool = False) -> None:
+    source, target = os.fsdecode(src), os.fsdecode(dst)
+    _check_target(source, target, overwrite)
+    fs.rename(source, target)
+
+
+def get_registered_schemes() -> list[str]:
+    return ["", *fs.schemes()]
+
+
+@tensorflow_errors
+def _children(folder: str) -> Listing:
+    try:
+        return entries(folder)
+    except NotADirectoryError:
+        raise os_error(errno.ENOENT, folder) from None
+
+
+def _check_target(source: str, target: str, overwrite: bool) -> None:
+    if not overwrite and fs.exists(target):
+        raise os_error(errno.EEXIST, target)
+    if has_real_folders(target):
+        fs.stat(source)
+        require_parent(target)
+
+
+def _as_our_pattern(pattern: str) -> str:
+    """TensorFlow escapes with a backslash, negates with `[^`, and answers a bare pattern with `./name`."""
+    pattern = re.sub(r"\\(.)|\[\^", _translate, pattern)
+    return pattern if "/" in pattern or not pattern else f"./{pattern}"
+
+
+def _translate(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return "[!"
+    return f"[{match[1]}]" if match[1] in "*?[" else match[1]

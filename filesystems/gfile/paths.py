@@ -1,0 +1,24 @@
+"""TensorFlow's rules for the paths that it is given."""
+
+import errno
+import os
+from typing import TypeAlias
+
+from filesystems.errors import os_error
+from filesystems.listing import stat
+from filesystems.location import Location
+from filesystems.ops import Folders
+from filesystems.uri import parent
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def has_real_folders(uri: str) -> bool:
+    return isinstance(Location.of(uri).backend, Folders)
+
+
+def require_parent(uri: str) -> None:
+    """Where folders are real, TensorFlow makes none on the way to a new file."""
+    folder = parent(uri.rstrip("/"))
+    if folder and has_real_folders(uri) and not stat(folder).is_dir:
+        raise os_error(errno.ENOTDIR, uri)

@@ -1,0 +1,82 @@
+"""Making one folder equal to another, copying only what differs."""
+
+import contextlib
+from dataclasses import dataclass
+
+from filesystems.checksum import crc32c
+from filesystems.copying import copy_listed, refuse_nesting, refuse_unsafe_names
+from filesystems.download import Download
+from filesystems.files import remove_listed
+from filesystems.listing import Listing, tree
+from filesystems.location import Location
+from filesystems.ops import MIB, Entry
+from filesystems.progress import Progress
+from filesystems.tasks import parallel_map
+from filesystems.uri import Uri
+
+_CHUNK = 8 * MIB
+_COMPARISONS_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class SyncPlan:
+    origin: Location
+    destination: Location
+    to_copy: Listing
+    extras: Listing
+    unchanged: int
+
+    @property
+    def to_delete(self) -> list[str]:
+        return [name for name, _ in self.extras]
+
+
+def plan_sync(source: Uri, target: Uri, *, delete: bool = False) -> SyncPlan:
+    """What `apply_sync` would do. Files are equal when their sizes and CRC32Cs are: times prove nothing."""
+    origin, destination = Location.of(source), Location.of(target)
+    refuse_nesting(origin, destination)
+    if delete:
+        refuse_nesting(destination, origin)
+    wanted = dict(tree(source, follow_links=True))
+    refuse_unsafe_names(origin, list(wanted.items()), destination)
+    present: dict[str, Entry] = {}
+    with contextlib.suppress(FileNotFoundError):
+        present = dict(tree(target))
+
+    def is_there(name: str) -> bool:
+        ours, theirs = wanted[name], present.get(name)
+        if theirs is None or ours.size != theirs.size:
+            return False
+        return not ours.size or _checksum(origin.child(name), ours) == _checksum(
+            destination.child(name), theirs
+        )
+
+    there = dict(zip(wanted, parallel_map(is_there, wanted, _COMPARISONS_AT_ONCE), strict=True))
+    return SyncPlan(
+        origin,
+        destination,
+        to_copy=[(name, entry) for name, entry in wanted.items() if not there[name]],
+        extras=[(name, entry) for name, entry in present.items() if delete and name not in wanted],
+        unchanged=sum(there[name] for name, entry in wanted.items() if not entry.is_dir),
+    )
+
+
+def apply_sync(plan: SyncPlan, progress: Progress | None = None) -> None:
+    """Copy, and only then delete: an interrupted run has lost nothing."""
+    copy_listed(plan.origin, plan.to_copy, plan.destination, progress)
+    remove_listed(plan.destination, plan.extras)
+
+
+def _checksum(file: Location, entry: Entry) -> int:
+    """The store's own checksum where it has one. Otherwise the file is read."""
+    if entry.crc32c is not None:
+        return entry.crc32c
+    with Download(file.uri) as source:
+        stored = source.stat().crc32c
+        if stored is not None:
+            return stored
+        crc = 0
+        chunk = memoryview(bytearray(min(entry.size, _CHUNK)))
+        for offset in range(0, entry.size, _CHUNK):
+            crc = crc32c(chunk[: source.read_into(offset, chunk)], crc)
+        return crc
