@@ -12,6 +12,8 @@ MAX_ELEMENTS: Final = 1 << 56
 """The product of a shape's non-zero sizes."""
 MAX_NESTING: Final = 100
 """Containers within containers, in a tree of tensors."""
+MAX_OBJECT_PATH: Final = 4096
+"""The characters in the path to an object of an object graph."""
 MAX_BLOCK_BYTES: Final = 256 * MIB
 """A compressed table block, once decompressed."""
 MAX_EXPANSION: Final = 32

@@ -46,7 +46,7 @@ def _open_bundle(path: str) -> Reader | None:
 def _open_legacy(path: str) -> Reader | None:
     """Open a V1 file or the stem of its shards. Other files that bear the name are refused as what they are."""
     name = basename(path)
-    stem = prefix_of(SHARD_SUFFIX.sub("", name))
+    stem = SHARD_SUFFIX.sub("", prefix_of(name))
     siblings = _file_names(parent(path), stem)
     if name in siblings and name == prefix_of(name):
         if not _is_table(path):

@@ -63,6 +63,7 @@ class DataFiles:
 
     def check_crc(self, piece: Piece, found: int) -> None:
         if piece.crc is not None and found != piece.crc:
+            refuse_lfs_pointer(self._source(piece.shard).read(0, 64), self.uris[piece.shard])
             raise DataLossError(f"Tensor {piece.name!r} fails its checksum", self.uris[piece.shard])
 
     def check_sizes(self, pieces: Iterable[Piece]) -> None:

@@ -9,7 +9,7 @@ from filesystems.errors import DataLossError, UnsupportedError
 from filesystems.progress import Progress
 from tensorferry import dtypes
 from tensorferry.checkpoint.damage import blaming
-from tensorferry.checkpoint.limits import MAX_NESTING
+from tensorferry.checkpoint.limits import MAX_OBJECT_PATH
 from tensorferry.checkpoint.reader import Reader, Request
 from tensorferry.dtypes import Array
 from tensorferry.proto.tensor_pb2 import DT_STRING
@@ -21,10 +21,9 @@ OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VARIABLE = "VARIABLE_VALUE"
 # The attributes under which TensorFlow and Keras keep what only training needs.
 _BOOKKEEPING = re.compile(
-    r"_*(\w+_)?optimizers?|save_counter|keras_api|_*(compiled?_)?metrics(_variables)?|_*loss_tracker"
-    r"|_*compiled?_loss|_*seed_generators?|_(train|test|predict)_counter"
+    r"_?(optimizers?|save_counter|keras_api|metrics(_variables)?|compiled?_(metrics|loss)|loss_tracker"
+    r"|seed_generators?|(train|test|predict)_counter)"
 )
-_OPTIMIZER_PARTS = {"_iterations", "iterations", "iter"}
 
 
 class Renamed:
@@ -85,23 +84,28 @@ def _model_paths(nodes: Sequence[Node]) -> dict[int, str]:
     """The shortest path to each object that can be reached without passing through training state."""
     slots = {slot.slot_variable_node_id for node in nodes for slot in node.slot_variables}
     paths = {0: ""} if nodes else {}
-    waiting = deque((number, 0) for number in paths)
+    pruned = slots | {number for number, node in enumerate(nodes) if _is_optimizer(node)}
+    waiting = deque(paths)
     while waiting:
-        number, depth = waiting.popleft()
+        number = waiting.popleft()
+        if len(paths[number]) > MAX_OBJECT_PATH:
+            raise DataLossError(
+                f"A path in the object graph is over the limit of {MAX_OBJECT_PATH} characters"
+            )
         for child in nodes[number].children:
             if not 0 <= child.node_id < len(nodes):
                 raise DataLossError("The object graph refers to an object that it does not hold")
-            if depth >= MAX_NESTING:
-                raise DataLossError(f"The object graph is over the limit of {MAX_NESTING} levels")
-            unwanted = child.node_id in slots or _is_training_state(child.local_name, nodes[child.node_id])
-            if child.node_id not in paths and not unwanted:
+            if not (
+                child.node_id in paths or child.node_id in pruned or _BOOKKEEPING.fullmatch(child.local_name)
+            ):
                 paths[child.node_id] = f"{paths[number]}/{child.local_name}" if number else child.local_name
-                waiting.append((child.node_id, depth + 1))
+                waiting.append(child.node_id)
     return paths
 
 
-def _is_training_state(name: str, node: Node) -> bool:
-    if node.slot_variables or _BOOKKEEPING.fullmatch(name):
-        return True
-    parts = {child.local_name for child in node.children}
-    return bool(parts & _OPTIMIZER_PARTS) and bool(parts & {"learning_rate", "_learning_rate"})
+def _is_optimizer(node: Node) -> bool:
+    """Older ones declare their slots. Keras 3's are known by their parts."""
+    parts = {child.local_name.lstrip("_") for child in node.children}
+    return bool(node.slot_variables) or (
+        "iterations" in parts and bool(parts & {"learning_rate", "variables"})
+    )
