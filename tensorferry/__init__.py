@@ -5,14 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensorferry.checkpoint.lazy import Checkpoint, StoredTensor, open_checkpoint
-    from tensorferry.checkpoint.loading import copy, load, verify
+    from tensorferry.checkpoint.loading import load
     from tensorferry.checkpoint.saving import save
+    from tensorferry.savedmodel.composites import Ragged, Sparse
+    from tensorferry.savedmodel.dispatch import copy, verify
+    from tensorferry.savedmodel.model import SavedModel, load_saved_model
+    from tensorferry.savedmodel.session import load_graph
+    from tensorferry.savedmodel.versions import latest_saved_model
 
 __all__ = [
     "Checkpoint",
+    "Ragged",
+    "SavedModel",
+    "Sparse",
     "StoredTensor",
     "copy",
+    "latest_saved_model",
     "load",
+    "load_graph",
+    "load_saved_model",
     "open_checkpoint",
     "save",
     "verify",
@@ -21,12 +32,18 @@ __all__ = [
 # Each name is imported on first use, so that `import tensorferry` costs neither NumPy nor protobuf.
 _HOMES = {
     "Checkpoint": "checkpoint.lazy",
+    "Ragged": "savedmodel.composites",
+    "SavedModel": "savedmodel.model",
+    "Sparse": "savedmodel.composites",
     "StoredTensor": "checkpoint.lazy",
-    "copy": "checkpoint.loading",
+    "copy": "savedmodel.dispatch",
+    "latest_saved_model": "savedmodel.versions",
     "load": "checkpoint.loading",
+    "load_graph": "savedmodel.session",
+    "load_saved_model": "savedmodel.model",
     "open_checkpoint": "checkpoint.lazy",
     "save": "checkpoint.saving",
-    "verify": "checkpoint.loading",
+    "verify": "savedmodel.dispatch",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

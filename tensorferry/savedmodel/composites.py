@@ -1,0 +1,82 @@
+"""Sparse and ragged tensors, as the arrays that they are made of."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorferry.dtypes import Array
+from tensorferry.runtime.values import zeros
+
+
+class Sparse(NamedTuple):
+    """`values[i]` is the element at `indices[i]`. Every other element is zero, or the empty string."""
+
+    indices: Array
+    values: Array
+    dense_shape: Array
+
+    def to_dense(self) -> Array:
+        values = np.asarray(self.values)
+        dense = zeros(tuple(self.dense_shape), values.dtype)
+        dense[tuple(np.transpose(self.indices))] = values
+        return dense
+
+
+class Ragged(NamedTuple):
+    """Uneven rows. Row `i` runs from `splits[i]` to `splits[i + 1]`; the outermost splits come first."""
+
+    flat_values: Array
+    nested_row_splits: tuple[Array, ...]
+
+    def to_list(self) -> list[Any]:
+        rows: list[Any] = np.asarray(self.flat_values).tolist()
+        for splits in reversed(self.nested_row_splits):
+            rows = [rows[start:stop] for start, stop in itertools.pairwise(splits)]
+        return rows
+
+
+def sparse_parts(value: Any) -> list[Any]:
+    """Takes a `Sparse`, or anything with its fields, as TensorFlow's own has."""
+    if not all(hasattr(value, field) for field in Sparse._fields):
+        raise TypeError(f"it must be a Sparse(indices, values, dense_shape), not {type(value).__name__}")
+    indices = value.indices if len(value.indices) else np.empty((0, len(value.dense_shape)), np.int64)
+    return [indices, value.values, value.dense_shape]
+
+
+def check_sparse(indices: Array, values: Array, dense_shape: Array) -> None:
+    if values.ndim != 1 or dense_shape.ndim != 1 or indices.shape != (values.size, dense_shape.size):
+        raise ValueError("it must have a row of indices for each value, with an index for each axis")
+    if ((indices < 0) | (indices >= dense_shape)).any():
+        raise ValueError(f"it has an index outside its shape {dense_shape.tolist()}")
+
+
+def ragged_parts(value: Any, ragged_rank: int) -> list[Any]:
+    """Takes a `Ragged`, anything with its fields, or nested lists."""
+    if all(hasattr(value, field) for field in Ragged._fields):
+        return [value.flat_values, *value.nested_row_splits]
+    nested_splits = []
+    for _ in range(ragged_rank):
+        if not _is_row(value) or not all(map(_is_row, value)):
+            raise TypeError(f"it must be a Ragged, or lists nested {ragged_rank + 1} deep")
+        nested_splits.append([0, *itertools.accumulate(map(len, value))])
+        value = [element for row in value for element in row]
+    return [value, *nested_splits]
+
+
+def check_ragged(flat_values: Array, *nested_splits: Array) -> None:
+    count = len(flat_values)
+    for splits in reversed(nested_splits):
+        if (
+            splits.ndim != 1
+            or not splits.size
+            or splits[0]
+            or splits[-1] != count
+            or (np.diff(splits) < 0).any()
+        ):
+            raise ValueError(f"its row splits must rise from 0 to {count}")
+        count = splits.size - 1
+
+
+def _is_row(value: object) -> bool:
+    return isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim > 0)

@@ -1,0 +1,55 @@
+"""Parsing TensorFlow's messages, in binary or as text."""
+
+import contextlib
+from typing import Any, TypeVar
+
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import DecodeError, Message
+
+from filesystems.download import Download
+from filesystems.errors import DataLossError, UnsupportedError
+from filesystems.ops import Entry
+from tensorferry.checkpoint.damage import refuse_lfs_pointer
+from tensorferry.proto.saved_model_pb2 import AssetFileDef
+
+M = TypeVar("M", bound=Message)
+
+_LARGEST_MESSAGE = 2**31
+
+
+def read_message(uri: str, kind: type[M]) -> tuple[M, Entry]:
+    """The message in a file, and the version that was read. People give text the suffix `.pb` too."""
+    with Download(uri) as source:
+        data = source.read(0, _LARGEST_MESSAGE)
+        if len(data) == _LARGEST_MESSAGE:
+            raise UnsupportedError(f"A {kind.__name__} must be under 2 GiB", uri)
+        refuse_lfs_pointer(data, uri)
+        if not uri.endswith(".pbtxt"):
+            with contextlib.suppress(DecodeError):
+                return kind.FromString(data), source.stat()
+        return _from_text(data, kind, uri), source.stat()
+
+
+def _from_text(data: bytes, kind: type[M], uri: str) -> M:
+    from google.protobuf import text_format
+
+    types: Any = _PackedTypes()
+    try:
+        return text_format.Parse(
+            data.decode("utf-8-sig"), kind(), allow_unknown_field=True, descriptor_pool=types
+        )
+    except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
+        place = f" (line {error.GetLine()})" if isinstance(error, text_format.ParseError) else ""
+        raise DataLossError(
+            f"The file is damaged, cut short, or not a {kind.__name__}{place}", uri
+        ) from error
+
+
+class _PackedTypes:
+    """Text spells out what an `Any` holds, under TensorFlow's name for the type. Only assets matter here."""
+
+    def FindMessageTypeByName(self, name: str) -> Descriptor:
+        from google.protobuf.empty_pb2 import Empty
+
+        descriptor: Descriptor = (AssetFileDef if name == "tensorflow.AssetFileDef" else Empty).DESCRIPTOR
+        return descriptor

@@ -1,0 +1,134 @@
+"""Writing a SavedModel made from another. The graph file goes last, so a watcher sees only a whole one."""
+
+import errno
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+import filesystems as fs
+from filesystems.copying import copy_listed
+from filesystems.download import Download
+from filesystems.listing import Listing, entries, tree
+from filesystems.location import Location
+from filesystems.progress import Progress
+from filesystems.uri import Uri, join
+from tensorferry import dtypes
+from tensorferry.checkpoint import loading
+from tensorferry.checkpoint.damage import quoted
+from tensorferry.checkpoint.lazy import open_checkpoint
+from tensorferry.checkpoint.saving import save
+from tensorferry.checkpoint.tree import flatten
+from tensorferry.dtypes import Array
+from tensorferry.runtime.ops.restore import part_of
+from tensorferry.savedmodel import assets
+from tensorferry.savedmodel.conversion import check_shape, convert
+from tensorferry.savedmodel.folder import GRAPH_FILES, VARIABLES, Folder, folder_of
+from tensorferry.savedmodel.session import reworded
+from tensorferry.savedmodel.startup import Stored
+
+_FINGERPRINT = "fingerprint.pb"
+_COMPANIONS = (_FINGERPRINT, "keras_metadata.pb", "assets/", "assets.extra/", "debug/")
+"""What belongs to a model beside its graph and its checkpoint."""
+
+
+def copy_saved_model(src: Uri, dst: Uri, *, durable: bool, atomic: bool, progress: Progress | None) -> None:
+    source = Folder(src)
+    source.verify_all_but_tensors()
+
+    def copy_variables(prefix: str) -> None:
+        loading.copy(join(source.uri, VARIABLES), prefix, durable=durable, atomic=atomic, progress=progress)
+
+    _publish(source, folder_of(dst), _companions(source.uri), copy_variables, durable)
+
+
+def save_with_variables(
+    source: Folder,
+    dst: Uri,
+    places: Mapping[str, Stored],
+    current: Mapping[str, Array],
+    params: Mapping[str, Any],
+    progress: Progress | None,
+) -> None:
+    values = {**current, **_checked(flatten(params), current)}
+    tensors = _tensors(source, places, values) if source.has_checkpoint() else {}
+    companions = [row for row in _companions(source.uri) if row[0] != _FINGERPRINT]
+    _publish(
+        source, folder_of(dst), companions, lambda prefix: save(prefix, tensors, progress=progress), True
+    )
+
+
+def _checked(params: Mapping[str, Any], current: Mapping[str, Array]) -> dict[str, Array]:
+    if unknown := sorted(params.keys() - current.keys()):
+        raise KeyError(f"The model has no variable {quoted(unknown)}, only {quoted(current)}")
+    arrays = {}
+    for name, value in params.items():
+        try:
+            arrays[name] = convert(value, dtypes.from_numpy(current[name].dtype))
+            check_shape(arrays[name], current[name].shape)
+        except (TypeError, ValueError) as error:
+            raise reworded(error, f"Cannot use the value for {name!r}: {error}") from None
+    return arrays
+
+
+def _tensors(source: Folder, places: Mapping[str, Stored], values: Mapping[str, Array]) -> dict[str, Array]:
+    """The source's checkpoint with these variables put in. A partitioned variable is stored whole."""
+    tensors = {places[name].key: value for name, value in values.items() if not places[name].part}
+    with open_checkpoint(join(source.uri, VARIABLES)) as checkpoint:
+        tensors |= checkpoint.read(checkpoint.keys() - tensors.keys())
+    for name, value in values.items():
+        key, part = places[name]
+        if part:
+            np.copyto(part_of(key, tensors[key], value.dtype, part), value)
+    return tensors
+
+
+def _companions(folder: str) -> Listing:
+    found = []
+    for name, entry in entries(folder):
+        if name + "/" * entry.is_dir in _COMPANIONS:
+            found.append((name + "/" * entry.is_dir, entry))
+            if entry.is_dir:
+                found += [(f"{name}/{inner}", row) for inner, row in tree(join(folder, name))]
+    assets.refuse_outsiders(folder, found)
+    return [row for row in found if not row[1].is_dir]
+
+
+def _publish(
+    source: Folder, target: str, companions: Listing, write_variables: Callable[[str], None], durable: bool
+) -> None:
+    graph = _graph_bytes(source)
+    replacing = _is_same_model(source, graph, companions, target)
+    if _FINGERPRINT not in dict(companions) and fs.exists(join(target, _FINGERPRINT)):
+        fs.remove(join(target, _FINGERPRINT))
+    if source.has_checkpoint():
+        write_variables(join(target, VARIABLES))
+    if target != source.uri:
+        copy_listed(Location.of(source.uri), companions, Location.of(target), None)
+    if not replacing:
+        fs.write_bytes(join(target, source.graph_file), graph, durable=durable)
+
+
+def _graph_bytes(source: Folder) -> bytes:
+    """The file as it was, with all the fields that we do not know."""
+    with Download(join(source.uri, source.graph_file)) as file:
+        graph = file.read()
+        if file.stat() != source.graph_entry:
+            raise fs.VersionMismatchError("The model was replaced after it was opened", file.uri)
+    return graph
+
+
+def _is_same_model(source: Folder, graph: bytes, companions: Listing, target: str) -> bool:
+    """False if `target` holds no model. Only variables can be replaced atomically, so another is refused."""
+    present = [name for name in GRAPH_FILES if fs.exists(join(target, name))]
+    if not present:
+        return False
+
+    def has(name: str, content: bytes) -> bool:
+        return fs.exists(join(target, name)) and fs.read_bytes(join(target, name)) == content
+
+    names = [name for name, _ in companions if name.startswith(assets.FOLDER + "/")]
+    if has(present[0], graph) and all(has(name, fs.read_bytes(join(source.uri, name))) for name in names):
+        return True
+    message = "A model with another graph or other assets is here; remove it, or write a new version"
+    raise FileExistsError(errno.EEXIST, message, target)
