@@ -1,8 +1,8 @@
 """Decoding image files, with Pillow. As in TensorFlow, the file decides the format, whichever op reads it.
 
-Where Pillow cannot follow TensorFlow: a 16-bit colour PNG decodes only to `uint8`; a truncated JPEG is always
-refused; and pixels differ a little in CMYK JPEGs, in a JPEG read with the accurate transform but without fancy
-upscaling, and in a colour PNG that declares a gamma and is read as grey.
+Where Pillow cannot follow TensorFlow: a 16-bit colour PNG decodes only to `uint8`; a truncated JPEG is
+always refused; and pixels differ a little in CMYK JPEGs, in a JPEG read with the accurate transform but
+without fancy upscaling, and in a colour PNG that declares a gamma and is read as grey.
 """
 
 import importlib.util

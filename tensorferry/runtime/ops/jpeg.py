@@ -1,7 +1,7 @@
 """Decoding a JPEG to the very pixels that TensorFlow gets.
 
-Both use libjpeg-turbo. TensorFlow defaults to its fast transform with smoothed colour, but Pillow has one switch
-for the two settings: accurate and smoothed, or fast and not. So we choose the transform, and redo the colour.
+Both use libjpeg-turbo. TensorFlow defaults to its fast transform with smoothed colour, but Pillow has one
+switch for the two: accurate and smoothed, or fast and not. So we choose the transform, and redo the colour.
 """
 
 from typing import TYPE_CHECKING
