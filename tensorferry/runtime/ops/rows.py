@@ -1,0 +1,57 @@
+"""Rows of different lengths, laid end to end. Row `i` lies between `splits[i]` and `splits[i + 1]`."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensorferry.dtypes import Array
+
+
+def lengths_of(rows: Sequence[Sequence[Any]]) -> Array:
+    return np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+def splits_of(lengths: Array, dtype: npt.DTypeLike = np.int64) -> Array:
+    splits = np.zeros(len(lengths) + 1, dtype)
+    splits[1:] = np.cumsum(lengths)
+    return splits
+
+
+def check_splits(splits: Array, size: int) -> None:
+    if splits.ndim != 1 or not splits.size or splits[0] != 0 or splits[-1] != size:
+        raise ValueError(f"row splits must be a vector that runs from 0 to {size}, the number of values")
+    if (splits[1:] < splits[:-1]).any():
+        raise ValueError("row splits must be sorted")
+
+
+def cut(values: Array, splits: Array) -> list[list[Any]]:
+    if values.ndim != 1:
+        raise ValueError(f"the values must be a vector, but have shape {values.shape}")
+    check_splits(splits, len(values))
+    items = values.tolist()
+    return [items[start:stop] for start, stop in pairwise(splits.tolist())]
+
+
+def places(lengths: Array) -> tuple[Array, Array]:
+    """The row of each value, and its position in that row."""
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    return rows, np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def sparse_layout(nested_lengths: Sequence[Array]) -> tuple[Array, Array]:
+    """The indices and the dense shape of the values, given the lengths of the rows at each depth."""
+    coordinates = list(places(nested_lengths[0]))
+    for lengths in nested_lengths[1:]:
+        rows, positions = places(lengths)
+        coordinates = [*(outer[rows] for outer in coordinates), positions]
+    shape = [len(nested_lengths[0]), *(lengths.max(initial=0) for lengths in nested_lengths)]
+    return np.stack(coordinates, axis=1, dtype=np.int64), np.array(shape, np.int64)
+
+
+def check_range(name: str, indices: Array, size: int) -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= size):
+        culprit = indices[(indices < 0) | (indices >= size)].flat[0]
+        raise ValueError(f"{name} {culprit} is not in [0, {size})")
