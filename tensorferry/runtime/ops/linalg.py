@@ -1,11 +1,76 @@
-"""Products of matrices."""
+"""Products of matrices, and solving with them."""
 
+import math
+
+from tensorferry.dtypes import DType
+from tensorferry.runtime.ops.precision import widened, widening
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return (x.conj() if x.dtype.kind == "c" else x).swapaxes(-1, -2)
 
 
 @op("MatMul", ignore=("grad_a", "grad_b"))
 def matmul(engine: Engine, *, transpose_a: bool = False, transpose_b: bool = False) -> Kernel:
     def kernel(a: Tensor, b: Tensor) -> Tensor:
-        return engine.xp.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
+        if a.ndim != 2 or b.ndim != 2:
+            raise ValueError(f"the inputs must be matrices, not of shapes {a.shape} and {b.shape}")
+        return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+
+    return widening(kernel)
+
+
+@op("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", ignore=("grad_x", "grad_y"))
+def batch_matmul(
+    engine: Engine, *, adj_x: bool = False, adj_y: bool = False, Tout: DType | None = None
+) -> Kernel:
+    def kernel(x: Tensor, y: Tensor) -> Tensor:
+        if x.ndim < 2 or y.ndim < 2:
+            raise ValueError(f"the inputs must have rank 2 or more, not shapes {x.shape} and {y.shape}")
+        dtype = x.dtype if Tout is None else Tout
+        x, y = (widened(operand.astype(dtype, copy=False)) for operand in (x, y))
+        product = _product(_adjoint(x) if adj_x else x, _adjoint(y) if adj_y else y)
+        return product.astype(dtype, copy=False)
 
     return kernel
+
+
+def _product(x: Tensor, y: Tensor) -> Tensor:
+    if y.ndim > x.ndim or math.prod(y.shape[:-2]) != 1:
+        return x @ y
+    # A whole batch against one matrix is a single large product, where NumPy would make many small ones.
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return (rows @ y.reshape(y.shape[-2:])).reshape(*x.shape[:-1], y.shape[-1])
+
+
+@op("Cross")
+def cross(engine: Engine) -> Kernel:
+    return widening(engine.xp.cross)
+
+
+@op("Cholesky")
+def cholesky(engine: Engine) -> Kernel:
+    return widening(engine.xp.linalg.cholesky)
+
+
+@op("MatrixDeterminant")
+def determinant(engine: Engine) -> Kernel:
+    return widening(engine.xp.linalg.det)
+
+
+@op("MatrixInverse")
+def inverse(engine: Engine, *, adjoint: bool = False) -> Kernel:
+    return widening(lambda x: engine.xp.linalg.inv(_adjoint(x) if adjoint else x))
+
+
+@op("MatrixSolve")
+def solve(engine: Engine, *, adjoint: bool = False) -> Kernel:
+    return widening(lambda x, rhs: engine.xp.linalg.solve(_adjoint(x) if adjoint else x, rhs))
+
+
+@op("MatrixTriangularSolve")
+def triangular_solve(engine: Engine, *, lower: bool = True, adjoint: bool = False) -> Kernel:
+    triangle = engine.xp.tril if lower else engine.xp.triu
+    general = solve(engine, adjoint=adjoint)
+    return lambda x, rhs: general(triangle(x), rhs)

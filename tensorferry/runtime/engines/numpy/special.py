@@ -1,0 +1,121 @@
+"""Functions that NumPy lacks, or has only in a slow form."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorferry.dtypes import Array
+
+_BLOCK = 32 << 10
+"""Elements at a time, so that a formula's many passes stay in cache."""
+
+# Minimax fits, highest power first, each to a relative error under 1e-7.
+_ERF = (1.41856724e-7, -5.66854885e-6, 8.76377361e-5, -6.19785623e-4, -1.91829848e-4, 0.102769055, 1.12837927)
+"""erf(x) = tanh(x P(x²))"""
+_ERFC = (
+    -30.2713718,
+    72.9199227,
+    -62.4330299,
+    17.8373314,
+    -0.866213772,
+    3.24600531,
+    1.94444735,
+    1.12952766,
+    0.564172079,
+)
+"""erfc(x) = exp(-x²) t P(t), where t = 1 / (2 + x) and x ≥ 0"""
+
+
+def refuse(bad: Array, message: str) -> None:
+    """A check on values, which an engine that compiles has to leave out."""
+    if bad.any():
+        raise ValueError(message)
+
+
+def relu(x: Array) -> Any:
+    # With both bounds given, `clip` is quicker than `maximum`.
+    return x.clip(0, math.inf) if x.dtype.kind == "f" else np.maximum(x, 0)
+
+
+def relu6(x: Array) -> Any:
+    return x.clip(0, 6)
+
+
+def sigmoid(x: Array) -> Array:
+    result = np.negative(x, out=np.empty_like(x))
+    np.exp(result, out=result)
+    result += 1
+    return np.divide(1, result, out=result)
+
+
+def softplus(x: Array) -> Any:
+    return np.log1p(np.exp(-abs(x))) + relu(x)
+
+
+def power(x: Array, y: Array) -> Any:
+    # GELU takes cubes, and `pow` is very slow on negative numbers.
+    return x * x * x if y.ndim == 0 and y == 3 else np.power(x, y)
+
+
+def make_complex(real: Array, imag: Array) -> Array:
+    """Unlike `real + 1j * imag`, this keeps infinities."""
+    result = real.astype(np.result_type(real, np.complex64))
+    result.imag = imag
+    return result
+
+
+def erf(x: Array) -> Array:
+    return _by_blocks(_erf, x) if x.dtype == np.float32 else _one_by_one(math.erf, x)
+
+
+def erfc(x: Array) -> Array:
+    return _by_blocks(_erfc, x) if x.dtype == np.float32 else _one_by_one(math.erfc, x)
+
+
+def lgamma(x: Array) -> Array:
+    return _one_by_one(_lgamma, x)
+
+
+def _erf(x: Array, out: Array) -> None:
+    _polynomial(_ERF, x * x, out)
+    out *= x
+    np.tanh(out, out=out)
+
+
+def _erfc(x: Array, out: Array) -> None:
+    t = 1 / (abs(x) + 2)
+    _polynomial(_ERFC, t, out)
+    out *= t
+    out *= np.exp(-x * x)
+    # erfc(-x) = 2 - erfc(x)
+    np.subtract(out, (x < 0) * np.float32(2), out=out)
+    np.abs(out, out=out)
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _polynomial(coefficients: Sequence[float], x: Array, out: Array) -> None:
+    np.multiply(x, coefficients[0], out=out)
+    for coefficient in coefficients[1:-1]:
+        out += coefficient
+        out *= x
+    out += coefficients[-1]
+
+
+def _by_blocks(formula: Callable[[Array, Array], None], x: Array) -> Array:
+    flat = x.ravel()
+    result = np.empty_like(flat)
+    for start in range(0, flat.size, _BLOCK):
+        formula(flat[start : start + _BLOCK], result[start : start + _BLOCK])
+    return result.reshape(x.shape)
+
+
+def _one_by_one(function: Callable[[float], float], x: Array) -> Array:
+    return np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
