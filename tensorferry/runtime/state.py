@@ -1,7 +1,7 @@
 """What a graph keeps between runs, and all that it can reach of the world."""
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -61,7 +61,7 @@ def dereferenced(value: Any) -> Any:
 class State:
     read_asset: AssetReader | None = None
     read_tensors: TensorReader | None = None
-    resources: dict[Hashable, Any] = field(default_factory=dict)
+    resources: dict[tuple[type, str, str], Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

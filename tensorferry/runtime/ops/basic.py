@@ -15,7 +15,7 @@ _LARGEST_EXPANDED = 1 << 20
 def const(engine: Engine, *, value: Array) -> Kernel:
     # A repeated value has no strides, which BLAS cannot use; and the bytes of a message may be unaligned.
     if value.nbytes <= _LARGEST_EXPANDED or value.flags.c_contiguous:
-        value = read_only(np.require(value, requirements="CA"))
+        value = read_only(np.require(value, requirements=["C", "ALIGNED"]))
     return lambda: value
 
 

@@ -17,7 +17,7 @@ _LINE_NUMBER = -1
 
 _STATEFUL = Traits(stateful=True, host=True, ignore=("Tkey", "Tval", "Tkeys", "Tout"))
 _WRITES = _STATEFUL | Traits(outputs=())
-_CREATES = Traits(stateful=True, host=True, ignore=("use_node_name_sharing",))
+_CREATES = Traits(stateful=True, host=True)
 
 
 class Table:
@@ -76,15 +76,18 @@ def hash_table(
     value_dtype: DType,
     container: str = "",
     shared_name: str = "",
+    use_node_name_sharing: bool = False,
 ) -> Kernel:
-    table = site.resource(container, shared_name, Table(key_dtype, value_dtype))
+    table = Table(key_dtype, value_dtype)
+    if shared_name or use_node_name_sharing:
+        table = site.resource(container, shared_name, table)
     return lambda: table
 
 
 @op("MutableHashTableV2", "MutableHashTableOfTensorsV2", **_CREATES)
 @op(
     "MutableDenseHashTableV2",
-    **_CREATES | Traits(ignore=("use_node_name_sharing", "initial_num_buckets", "max_load_factor")),
+    **_CREATES | Traits(ignore=("initial_num_buckets", "max_load_factor")),
 )
 def mutable_table(
     engine: Engine,
@@ -95,8 +98,11 @@ def mutable_table(
     value_shape: Shape = (),
     container: str = "",
     shared_name: str = "",
+    use_node_name_sharing: bool = False,
 ) -> Kernel:
-    table = site.resource(container, shared_name, MutableTable(key_dtype, value_dtype, value_shape))
+    table = MutableTable(key_dtype, value_dtype, value_shape)
+    if shared_name or use_node_name_sharing:
+        table = site.resource(container, shared_name, table)
 
     def kernel(*reserved: Array) -> Table:
         if any(key.ndim for key in reserved):

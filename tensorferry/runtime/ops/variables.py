@@ -128,7 +128,7 @@ def _whole(combine: np.ufunc) -> Callable[..., Array]:
     return change
 
 
-def _rows(write: Callable[[Array, Array, Array], object]) -> Callable[..., Array]:
+def _rows(write: Callable[..., object]) -> Callable[..., Array]:
     def change(old: Array, indices: Array, updates: Array) -> Array:
         if indices.size and not 0 <= indices.min() <= indices.max() < len(old):
             raise ValueError(f"an index is outside [0, {len(old)})")

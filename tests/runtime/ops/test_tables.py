@@ -94,6 +94,24 @@ def filled_on_demand(keys):
     return build
 
 
+def namesakes(shared):
+    """Two functions, each with a table whose node has the same name."""
+
+    def build(tf):
+        def size_after_inserting(key):
+            table = tf.raw_ops.MutableHashTableV2(
+                key_dtype=tf.int64, value_dtype=tf.int64, use_node_name_sharing=shared, name="table"
+            )
+            tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=int64(key), values=int64(0))
+            return tf.raw_ops.LookupTableSizeV2(table_handle=table)
+
+        function = tf.function(size_after_inserting, autograph=False)
+        with tf.control_dependencies([function(1)]):
+            return function(2)
+
+    return build
+
+
 MUTATING = "LookupTableInsertV2 LookupTableRemoveV2"
 FROM_TEXT = ("InitializeTableFromTextFileV2", "InitializeTableFromTextFile")
 
@@ -148,6 +166,7 @@ CASES = [
     GraphCase("LookupTableExportV2", copied(plain(0.5)), int64(1, 2, 3), floats(3)),
     GraphCase("LookupTableExportV2", copied(plain([0.5, 1.5])), int64(1, 2, 3), floats(3, 2)),
     GraphCase("MutableDenseHashTableV2", dense_checkpoint, int64(1, 2)),
+    *(GraphCase("MutableHashTableV2", namesakes(shared)) for shared in (False, True)),
     GraphCase("LookupTableFindV2", default_for_each_key, int64(1, 2), floats(2)),
     GraphCase("LookupTableFindV2", filled_on_demand([]), fails="not been initialised"),
     GraphCase("InitializeTableV2", filled_on_demand([b"a", b"a"]), fails="two values"),

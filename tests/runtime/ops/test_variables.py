@@ -57,6 +57,13 @@ def snapshot_sees_update(tf, x):
         return v + 0
 
 
+def identity_before_assignment(tf, x):
+    v = variable(tf, resource=False)
+    before = tf.identity(v)
+    with tf.control_dependencies([before]), tf.control_dependencies([v.assign(-x)]):
+        return -before
+
+
 def gathers(tf, indices):
     v = variable(tf, resource=True)
     with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=v.handle)]):
@@ -89,6 +96,7 @@ CASES = [
     GraphCase("VariableShape VarIsInitializedOp", shared_by_name, floats(2, 0)),
     GraphCase("Variable IsVariableInitialized", oldest_variable, floats(2)),
     GraphCase("AssignAdd", snapshot_sees_update, floats(4, 3)),
+    GraphCase("Assign", identity_before_assignment, floats(4, 3)),
     GraphCase("ResourceGather ResourceGatherNd DisableCopyOnRead", gathers, ints(4, 2, low=0, high=3)),
     GraphCase("ReadVariableOp", unread, fails="'lost' has not been initialised"),
 ]
