@@ -3,6 +3,7 @@
 A family's test module lists `CASES` and sets `test_matches_tensorflow = differential(CASES)`.
 """
 
+import inspect
 import zlib
 from collections import Counter
 
@@ -17,6 +18,9 @@ ENGINES = {"numpy": execute}
 """How each engine runs one op: `run(name, *inputs, **attributes)`."""
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float64": 1e-9, "complex128": 1e-9}
+_RENAMED = dict.fromkeys(("dim", "reduction_indices", "split_dim", "squeeze_dims"), "axis")
+_RENAMED |= {"input": "condition", "t": "x", "e": "y"}
+"""What `tf.raw_ops` calls the arguments that it does not name as the op's definition does."""
 
 
 def floats(*shape, dtype=np.float32, low=-2.0, high=2.0):
@@ -118,8 +122,13 @@ class Case:
         if self._reference:
             result = self._reference(tf, *(tensors[name] for name in inputs))
         else:
-            result = getattr(tf.raw_ops, self._op)(**tensors, **self._attrs)
+            result = _call_raw_op(getattr(tf.raw_ops, self._op), tensors | self._attrs)
         return [to_array(tensor) for tensor in tf.nest.flatten(result) if tensor is not None]
+
+
+def _call_raw_op(raw_op, arguments):
+    known = inspect.signature(raw_op).parameters
+    return raw_op(**{name if name in known else _RENAMED[name]: value for name, value in arguments.items()})
 
 
 def to_array(tensor):
