@@ -86,7 +86,7 @@ def _scatter(engine: Engine, combine: str, bad_indices_policy: str) -> Kernel:
     def kernel(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         if not indices.size and not updates.size:
             return x
-        table, rows = _as_rows(engine, x, indices[:, None] if indices.ndim == 1 else indices, lenient)
+        table, rows = _as_rows(engine, x, indices, lenient)
         if updates.shape != rows.shape + table.shape[1:]:
             raise ValueError(
                 f"the updates must have shape {rows.shape + table.shape[1:]}, not {updates.shape}"

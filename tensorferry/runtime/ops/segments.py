@@ -33,7 +33,7 @@ def _sizes(ids: Array, data: Array) -> Array:
 
 
 def _define(suffix: str, combine: str) -> None:
-    @op(f"UnsortedSegment{suffix}", f"Segment{suffix}V2", static=(2,))
+    @op(f"UnsortedSegment{suffix}", static=(2,))
     def counted(engine: Engine) -> Kernel:
         return lambda data, ids, count: _reduce(engine, combine, data, ids, count.item())
 
