@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tensorferry.checkpoint.lazy import Checkpoint, StoredTensor, open_checkpoint
     from tensorferry.checkpoint.loading import load
     from tensorferry.checkpoint.saving import save
+    from tensorferry.runtime.example import serialize_example
     from tensorferry.savedmodel.composites import Ragged, Sparse
     from tensorferry.savedmodel.dispatch import copy, verify
     from tensorferry.savedmodel.model import SavedModel, load_saved_model
@@ -26,6 +27,7 @@ __all__ = [
     "load_saved_model",
     "open_checkpoint",
     "save",
+    "serialize_example",
     "verify",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "load_saved_model": "savedmodel.model",
     "open_checkpoint": "checkpoint.lazy",
     "save": "checkpoint.saving",
+    "serialize_example": "runtime.example",
     "verify": "savedmodel.dispatch",
 }
 

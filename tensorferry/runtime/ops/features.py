@@ -49,7 +49,8 @@ class Columns:
 
     def ragged(self, key: str, dtype: DType, split_type: DType) -> tuple[Array, Array]:
         rows = [row or () for row in self._rows(key, dtype)]
-        return _flat(rows, dtype), splits_of(lengths_of(rows), split_type)
+        splits = splits_of(lengths_of(rows), split_type)
+        return _flat(rows, dtype), splits if self._batched else splits[:0]
 
     def dense(self, key: str, shape: Shape, default: Array) -> Array:
         """An empty default makes the feature required. With an unknown first size, it is the padding."""

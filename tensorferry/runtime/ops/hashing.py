@@ -98,4 +98,5 @@ def _concatenate_fingerprints(first: Array, second: Array) -> Array:
 
 
 def _fold(bits: Array) -> Array:
-    return bits ^ (bits >> np.uint64(47))
+    folded: Array = bits ^ (bits >> np.uint64(47))
+    return folded
