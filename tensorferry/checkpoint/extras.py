@@ -1,4 +1,4 @@
-"""The one field in which a checkpoint carries what is ours: a versioned JSON object. Readers work without it."""
+"""The one field of a checkpoint that is ours: a versioned JSON object. Readers work without it."""
 
 import json
 import secrets

@@ -84,7 +84,7 @@ class Checkpoint(Mapping[str, "StoredTensor"]):
 
 
 class StoredTensor:
-    """A tensor that is still in its file. Indexing reads a part of it; `read` and `np.asarray` read it all."""
+    """A tensor still in its file. Indexing reads a part of it; `read` and `np.asarray` read it all."""
 
     def __init__(self, checkpoint: Checkpoint, name: str) -> None:
         self.name = name

@@ -158,12 +158,10 @@ class LegacyReader:
                 self._slices[name].append(_Slice(name, box, file, records.slice_key(tensor.name, proto)))
 
     def _overlaps(self, name: str, box: Box) -> list[tuple[_Slice, Box]]:
-        found = [
-            (each, part) for each in self._slices[name] if (part := boxes.overlap(each.box, box)) is not None
-        ]
+        slices = self._slices[name]
         with blaming(self.uri):
-            records.check_tiling(name, (part for _, part in found), box)
-        return found
+            parts = records.covering_parts(name, (each.box for each in slices), box)
+        return [(slices[position], part) for position, part in parts.items()]
 
     def _decode(self, slices: Sequence[_Slice], progress: Progress | None) -> Iterator[tuple[_Slice, Array]]:
         def nbytes(each: _Slice) -> int:

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,14 +35,12 @@ def load(
 ) -> Any:
     """Read and verify a checkpoint's tensors, as a flat dict of new arrays.
 
-    `names` picks some. `like` gives a tree of the same structure instead, and `into` fills a tree's own arrays
+    `names` picks some. `like` gives a tree of the same structure instead, and `into` fills a tree's arrays
     and returns it. `weights_only` uses plain names such as `dense/kernel`, and leaves out training state.
     """
     if sum(choice is not None for choice in (names, like, into)) > 1:
         raise TypeError("Pass only one of names=, like= and into=")
-    if isinstance(names, str):
-        raise TypeError(f"names= takes a list of names, such as [{names!r}]")
-    chosen = None if names is None else list(names)
+    chosen = list(names) if isinstance(names, Iterator) else names  # A restart goes through them again.
 
     def read(whole: Reader) -> Any:
         reader = weights_view(whole) if weights_only else whole
@@ -57,7 +55,7 @@ def load(
 
 
 def verify(uri: Uri, *, progress: Progress | None = None) -> None:
-    """Check every tensor against its checksum. Damage raises `DataLossError`, naming the tensor and the file."""
+    """Check every tensor against its checksum. A `DataLossError` names the damaged tensor and file."""
     with_reader(uri, lambda reader: reader.verify(progress))
 
 
@@ -95,6 +93,8 @@ def with_reader(uri: Uri, work: Callable[[Reader], T]) -> T:
 
 def read_named(reader: Reader, names: Iterable[str] | None, progress: Progress | None) -> dict[str, Array]:
     """The given tensors, or all that an array can hold."""
+    if isinstance(names, str):
+        raise TypeError(f"Pass a list of names, such as [{names!r}]")
     if names is None:
         chosen = [name for name, spec in reader.specs.items() if dtypes.has_numpy(spec.code)]
         if len(chosen) < len(reader.specs):

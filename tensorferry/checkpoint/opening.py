@@ -23,7 +23,7 @@ _MOST_FILES_PROBED = 32
 
 
 def open_reader(uri: Uri) -> Reader:
-    """Open a prefix, one of a checkpoint's files, a folder or a state file. A bundle's prefix costs one request."""
+    """Open a prefix, a checkpoint's file, a folder or a state file. A bundle's prefix costs one request."""
     path = absolute(uri)  # Files are opened later, when the current folder may have changed.
     if reader := _open_bundle(path):
         return reader
@@ -44,7 +44,7 @@ def _open_bundle(path: str) -> Reader | None:
 
 
 def _open_legacy(path: str) -> Reader | None:
-    """Open a V1 file or the stem of its shards. Other files that bear the name are refused as what they are."""
+    """Open a V1 file or the stem of its shards. Another kind of file is refused as what it is."""
     name = basename(path)
     stem = SHARD_SUFFIX.sub("", prefix_of(name))
     siblings = _file_names(parent(path), stem)

@@ -67,7 +67,7 @@ class DataFiles:
             raise DataLossError(f"Tensor {piece.name!r} fails its checksum", self.uris[piece.shard])
 
     def check_sizes(self, pieces: Iterable[Piece]) -> None:
-        """Raise unless the files are long enough to hold these distinct pieces. One request a shard."""
+        """Raise unless the files are long enough to hold these pieces. One request a shard."""
         by_shard: dict[int, list[Piece]] = defaultdict(list)
         for piece in pieces:
             by_shard[piece.shard].append(piece)
@@ -86,7 +86,8 @@ class DataFiles:
                 raise DataLossError(
                     f"Tensor {piece.name!r} ends at byte {end} of a file cut short at {size}", uri
                 )
-        if sum(piece.size for piece in pieces) > size:
+        # A piece may be asked for twice, but only a suspect list is worth the cost of a set.
+        if sum(piece.size for piece in pieces) > size and sum(piece.size for piece in set(pieces)) > size:
             raise DataLossError("The tensors claim more bytes than the file holds", uri)
 
     def _source(self, shard: int) -> Download:

@@ -1,4 +1,4 @@
-"""What a checkpoint format implements. Loading, lazy access, verifying and copying are built on this alone."""
+"""What a checkpoint format implements. Loading, lazy access, verifying and copying build on this alone."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -63,9 +63,13 @@ def slice_key(name: bytes, proto: TensorSliceProto) -> bytes:
     return SLICE_KEY_START + escaped + b"\0\1" + rank + numbers
 
 
-def check_tiling(name: str, parts: Iterable[Box], box: Box) -> None:
-    if not boxes.tile(parts, box):
+def covering_parts(name: str, slices: Iterable[Box], box: Box) -> dict[int, Box]:
+    """What each slice, by its position, holds of `box`. Together they must hold all of it, once."""
+    overlaps = (boxes.overlap(each, box) for each in slices)
+    parts = {position: part for position, part in enumerate(overlaps) if part is not None}
+    if not boxes.tile(parts.values(), box):
         raise DataLossError(f"The stored slices of tensor {name!r} leave a gap or overlap")
+    return parts
 
 
 def _extents(proto: TensorSliceProto) -> list[tuple[int, int]]:

@@ -66,7 +66,7 @@ def weights_view(reader: Reader) -> Reader:
 
 
 def weight_names(graph: TrackableObjectGraph) -> dict[str, str]:
-    """The key of each weight, by the name that the variable gave itself; where that is not unique, by its path."""
+    """The key of each weight, by the name that the variable gave itself or, if not unique, by its path."""
     weights = [
         (attribute.full_name, path, attribute.checkpoint_key)
         for number, path in _model_paths(graph.nodes).items()

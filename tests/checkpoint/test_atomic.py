@@ -248,6 +248,15 @@ def test_a_writer_who_may_only_create(store):
     assert number_at("store://d/m") == 1
 
 
+def test_a_lost_reply_from_the_bucket(gcs, gcs_folder):
+    for number in (1, 2):
+        gcs.inject("lost_reply", on="upload", name=".index")
+        ferry.save(f"{gcs_folder}/m", state(number))
+        assert gcs.faults["lost_reply"] == number
+        assert number_at(f"{gcs_folder}/m") == number
+        assert len(fs.listdir(gcs_folder)) == 2
+
+
 def test_a_failed_clean_up_only_warns(store):
     ferry.save("store://d/m", state(1))
     store.may_delete = False

@@ -1,7 +1,7 @@
 """Saving a bundle atomically, in steps that different processes can take.
 
-Data files are created under names that nothing else uses, the index is swapped in by compare-and-swap, and only
-then do the files of the replaced index go. So the index always names whole files of its own.
+Data files are created under names that nothing else uses, the index is swapped in by compare-and-swap, and
+only then do the files of the replaced index go. So the index always names whole files of its own.
 """
 
 import errno
@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import filesystems as fs
+from filesystems.download import Download
 from filesystems.ops import Expect, Guarantee, parallel_map
 from filesystems.progress import Advance
 from filesystems.upload import Upload
@@ -21,7 +22,7 @@ from tensorferry.checkpoint.bundle.shard import Part, write_parts
 from tensorferry.checkpoint.damage import blaming
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES, MAX_SHARDS
 from tensorferry.checkpoint.pieces import Piece
-from tensorferry.checkpoint.snapshot import Snapshot
+from tensorferry.checkpoint.snapshot import NO_SUCH_FILE, Snapshot
 
 _CONFLICTS = (FileExistsError, fs.VersionMismatchError)
 _REFUSALS = {errno.EEXIST, errno.ESTALE, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS}
@@ -147,7 +148,10 @@ def _survey(prefix: str, shards: int, exclusive: bool) -> tuple[Snapshot | None,
         try:
             if shard is None:
                 return Snapshot.take(index_uri(prefix), MAX_INDEX_BYTES)
-            return fs.exists(data_uri(prefix, shard, shards))
+            with Download(data_uri(prefix, shard, shards)) as source:  # `exists` would look for a folder too.
+                return source.stat()
+        except NO_SUCH_FILE:
+            return None
         except PermissionError:
             if not exclusive:
                 raise

@@ -1,7 +1,7 @@
 """Strings and variants, whose stored bytes are not plain elements.
 
-A string tensor is a varint length for each element, a checksum of the lengths, then the elements. Each element
-of a variant tensor is a varint length, its bytes, and the checksum so far. Checksums take in the lengths as
+A string tensor is a varint length for each element, a checksum of the lengths, then the elements. Each
+element of a variant tensor is a varint length, its bytes, and the checksum so far. Checksums take lengths as
 fixed-width numbers, in the byte order of the machine that wrote them.
 """
 

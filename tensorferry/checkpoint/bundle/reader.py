@@ -1,6 +1,7 @@
 """Reading, verifying and copying a bundle."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -25,8 +26,11 @@ from tensorferry.dtypes import Array
 from tensorferry.proto.tensor_pb2 import DT_STRING, DT_VARIANT
 
 T = TypeVar("T")
-_Share: TypeAlias = tuple[Piece, Box | None, Box | None]
-"""A piece, the box of it that a request needs, and the box of the result that this fills. None is all."""
+_Share: TypeAlias = tuple[int, Piece, Box | None, Box | None]
+"""A request's number, a piece, the box of it that is needed, and the box of the result that this fills.
+
+None is the whole. A plain tuple, since there is one for every tensor.
+"""
 
 _UNCHECKED_ALLOCATION = 32 * MIB
 """A read that allocates less than this does not first spend a round trip on the files' sizes."""
@@ -57,16 +61,17 @@ class BundleReader:
         return BundleReader, (self.uri, self._snapshot)
 
     def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
-        shares = [self._shares(request) for request in requests]
-        pieces = [share[0] for of_request in shares for share in of_request]
+        shares = [share for number, request in enumerate(requests) for share in self._shares(number, request)]
+        pieces = [piece for _, piece, _, _ in shares]
         with self._explaining(pieces):
-            if sum(map(self._allocation, requests)) > _UNCHECKED_ALLOCATION:
-                self._data.check_sizes(dict.fromkeys(pieces))
+            if any(
+                total > _UNCHECKED_ALLOCATION
+                for total in itertools.accumulate(map(self._allocation, requests))
+            ):
+                self._data.check_sizes(pieces)
             arrays = [target_of(request, self.specs[request.name]) for request in requests]
             self._fill(arrays, shares, progress)
-        self._vouch_for(
-            {piece.shard for of_request in shares for piece, box, _ in of_request if box is not None}
-        )
+        self._vouch_for({piece.shard for _, piece, box, _ in shares if box is not None})
         return arrays
 
     def verify(self, progress: Progress | None = None) -> None:
@@ -100,25 +105,20 @@ class BundleReader:
     def close(self) -> None:
         self._data.close()
 
-    def _shares(self, request: Request) -> list[_Share]:
+    def _shares(self, number: int, request: Request) -> list[_Share]:
         spec, pieces = self.specs[request.name], self._index.pieces[request.name]
         require_readable(request.name, spec, self.uri)
         if request.box is None and len(pieces) == 1 and pieces[0].box is None:
-            return [(pieces[0], None, None)]
+            return [(number, pieces[0], None, None)]
         box = boxes.whole(spec.shape) if request.box is None else request.box
-        overlaps = [
-            (piece, part) for piece in pieces if (part := boxes.overlap(piece.stored_box, box)) is not None
-        ]
         with blaming(self._snapshot.uri):
-            records.check_tiling(request.name, (part for _, part in overlaps), box)
-        return [
-            (
-                piece,
-                None if part == piece.stored_box else boxes.relative(part, piece.stored_box),
-                boxes.relative(part, box),
-            )
-            for piece, part in overlaps
-        ]
+            parts = records.covering_parts(request.name, [piece.stored_box for piece in pieces], box)
+        shares: list[_Share] = []
+        for position, part in parts.items():
+            stored = pieces[position].stored_box
+            needed = None if part == stored else boxes.relative(part, stored)
+            shares.append((number, pieces[position], needed, boxes.relative(part, box)))
+        return shares
 
     def _allocation(self, request: Request) -> int:
         spec = self.specs[request.name]
@@ -128,18 +128,15 @@ class BundleReader:
             return 0
         return spec.nbytes if request.box is None else spec.share(request.box)
 
-    def _fill(
-        self, arrays: Sequence[Array], shares: Sequence[Sequence[_Share]], progress: Progress | None
-    ) -> None:
+    def _fill(self, arrays: Sequence[Array], shares: Sequence[_Share], progress: Progress | None) -> None:
         fetch = Fetch(self._data, big_endian=self._index.big_endian)
         strings = []
-        for array, of_array in zip(arrays, shares, strict=True):
-            for piece, box, place in of_array:
-                out = array if place is None else array[boxes.as_index(place)]
-                if piece.code == DT_STRING:
-                    strings.append((piece, box, out, fetch.add_unchecked(piece)))
-                else:
-                    fetch.add(piece, box, out)
+        for number, piece, box, place in shares:
+            out = arrays[number] if place is None else arrays[number][boxes.as_index(place)]
+            if piece.code == DT_STRING:
+                strings.append((piece, box, out, fetch.add_unchecked(piece)))
+            else:
+                fetch.add(piece, box, out)
         fetch.run(progress)
         for piece, box, out, stored in strings:
             out[...] = self._decoding(encoded.read_strings)(piece, stored)[boxes.as_index(box or ())]
@@ -158,9 +155,8 @@ class BundleReader:
         with blaming(self._snapshot.uri):
             for name, pieces in self._index.pieces.items():
                 if not pieces or pieces[0].box is not None:
-                    records.check_tiling(
-                        name, (each.stored_box for each in pieces), boxes.whole(self.specs[name].shape)
-                    )
+                    stored = [piece.stored_box for piece in pieces]
+                    records.covering_parts(name, stored, boxes.whole(self.specs[name].shape))
         return sorted(self._index.all_pieces(), key=lambda piece: (piece.shard, piece.offset))
 
     def _scan(
@@ -173,7 +169,7 @@ class BundleReader:
         return scan(self._data, pieces, window_bytes, checks, progress)
 
     def _vouch_for(self, shards: set[int]) -> None:
-        """With no checksum to tell, only an unchanged index shows that a file just opened is the one it named."""
+        """With no checksum, only an unchanged index shows that a file just opened is the one it named."""
         if not shards <= self._trusted_shards:
             self._require_current()
             self._trusted_shards |= shards
@@ -193,5 +189,5 @@ class BundleReader:
         except DataLossError:
             self._require_current()
             with contextlib.suppress(FileNotFoundError):
-                self._data.check_sizes(dict.fromkeys(pieces))
+                self._data.check_sizes(pieces)
             raise

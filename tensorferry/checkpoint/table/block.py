@@ -1,4 +1,4 @@
-"""A block: records whose keys share prefixes, then restart offsets, then a compression byte and a checksum."""
+"""A block: records whose keys share prefixes, restart offsets, a compression byte and a checksum."""
 
 import struct
 from collections.abc import Iterator
