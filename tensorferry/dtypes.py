@@ -67,6 +67,7 @@ def name_of(code: int) -> str:
     return _NAMES.get(base_code(code), f"dtype {code}")
 
 
+@functools.cache
 def has_numpy(code: int) -> bool:
     """False for resources, variants and types newer than this release."""
     return base_code(code) in _NAMES and base_code(code) not in _OPAQUE
