@@ -106,7 +106,8 @@ def squared_difference(engine: Engine) -> Kernel:
 
 @op("ClipByValue")
 def clip_by_value(engine: Engine) -> Kernel:
-    return lambda x, low, high: engine.xp.maximum(engine.xp.minimum(x, high), low)
+    # If the bounds cross, the lower one wins.
+    return widening(lambda x, low, high: engine.xp.clip(x, low, engine.xp.maximum(low, high)))
 
 
 def _division(engine: Engine, of_integers: Kernel, of_floats: Kernel) -> Kernel:

@@ -23,7 +23,7 @@ def _extremes(dtype: DType) -> tuple[float, float]:
 
 @op("Sum", static=(1,))
 def reduce_sum(engine: Engine, *, keep_dims: bool = False) -> Kernel:
-    return _reduction(lambda x, axes: x.sum(axes, dtype=x.dtype, keepdims=keep_dims))
+    return _reduction(lambda x, axes: engine.special.total(x, axes, keep_dims).astype(x.dtype, copy=False))
 
 
 @op("Prod", static=(1,))
@@ -54,7 +54,7 @@ def reduce_any(engine: Engine, *, keep_dims: bool = False) -> Kernel:
 @op("Mean", static=(1,))
 def reduce_mean(engine: Engine, *, keep_dims: bool = False) -> Kernel:
     def reduce(x: Tensor, axes: Axes) -> Tensor:
-        total = x.sum(axes, keepdims=keep_dims)  # Integers add up in 64 bits.
+        total = engine.special.total(x, axes, keep_dims)  # Integers add up in 64 bits.
         count = math.prod(x.shape[axis] for axis in axes)
         if not is_integer(x.dtype):
             return total / count

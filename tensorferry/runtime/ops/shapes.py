@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.attributes import Shape
@@ -60,7 +61,7 @@ def reshape(engine: Engine) -> Kernel:
 @op("ExpandDims", static=(1,))
 def expand_dims(engine: Engine) -> Kernel:
     def kernel(x: Tensor, axis: Array) -> Tensor:
-        at = np.lib.array_utils.normalize_axis_index(axis.item(), x.ndim + 1)
+        at = normalize_axis_index(axis.item(), x.ndim + 1)
         return x.reshape((*x.shape[:at], 1, *x.shape[at:]))
 
     return kernel

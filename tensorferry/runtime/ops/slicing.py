@@ -27,10 +27,17 @@ def slice_block(engine: Engine) -> Kernel:
     return kernel
 
 
-def _subscripts(
-    begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int
+@op("StridedSlice", "TensorStridedSliceUpdate", static=(1, 2, 3))
+def strided_slice(
+    engine: Engine,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
 ) -> Kernel:
-    """A function from a strided slice's begin, end and strides to the Python subscript that they encode."""
+    """Reads the slice, or replaces it if a value follows. The inputs and masks encode a Python subscript."""
 
     def item(bit: int, start: int, stop: int, step: int) -> Any:
         if ellipsis_mask & bit:
@@ -48,39 +55,11 @@ def _subscripts(
         items = tuple(item(1 << place, *each) for place, each in enumerate(zip(*bounds, strict=True)))
         return items if ... in items else (*items, ...)
 
-    return lambda begin, end, strides: decode(
-        tuple(begin.tolist()), tuple(end.tolist()), tuple(strides.tolist())
-    )
+    def kernel(x: Tensor, begin: Array, end: Array, strides: Array, value: Tensor = None) -> Tensor:
+        subscript = decode(tuple(begin.tolist()), tuple(end.tolist()), tuple(strides.tolist()))
+        return x[subscript] if value is None else engine.indexing.replace(x, subscript, value)
 
-
-@op("StridedSlice", static=(1, 2, 3))
-def strided_slice(
-    engine: Engine,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Kernel:
-    subscript = _subscripts(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return lambda x, begin, end, strides: x[subscript(begin, end, strides)]
-
-
-@op("TensorStridedSliceUpdate", static=(1, 2, 3))
-def strided_slice_update(
-    engine: Engine,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Kernel:
-    subscript = _subscripts(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return lambda x, begin, end, strides, value: engine.indexing.replace(
-        x, subscript(begin, end, strides), value
-    )
+    return kernel
 
 
 def _pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:

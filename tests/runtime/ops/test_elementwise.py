@@ -111,6 +111,7 @@ CASES = [
     Case("ClipByValue", EDGES, -1.0, 2.0),
     Case("ClipByValue", ints(6), ints(6, high=0), ints(6, low=0)),
     Case("ClipByValue", floats(4), 1.0, -1.0),
+    *(Case("ClipByValue", floats(4, dtype=dtype), dtype(0), dtype(1)) for dtype in FLOATS),
 ]
 
 test_matches_tensorflow = differential(CASES)

@@ -1,3 +1,6 @@
+import numpy as np
+
+from tensorferry.runtime import execute
 from tests.runtime.ops.harness import Case, bools, differential, floats, ints
 from tests.runtime.ops.samples import FLOATS, WORDS
 
@@ -64,3 +67,8 @@ CASES = [
 ]
 
 test_matches_tensorflow = differential(CASES)
+
+
+def test_a_transposed_table_is_gathered_like_its_copy():
+    table = np.arange(24).reshape(2, 3, 4).T
+    np.testing.assert_array_equal(execute("GatherV2", table, [[2, 0]], 1), table.copy().take([[2, 0]], 1))

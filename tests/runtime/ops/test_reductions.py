@@ -1,5 +1,6 @@
 import numpy as np
 
+from tensorferry.runtime import execute
 from tests.runtime.ops.harness import Case, bools, differential, floats, ints
 from tests.runtime.ops.samples import FLOATS, HALVES
 
@@ -31,6 +32,12 @@ CASES = [
         )
         for dtype in HALVES
     ),
+    *(
+        Case(name, floats(2, 64, 70, 3, low=0), axes, keep_dims=keep)
+        for name, keep in (("Sum", False), ("Mean", True))
+        for axes in (0, -1, [2, 1], [1, 2, 3], [0, 2], [0, 1, 2, 3], NO_AXES)
+    ),
+    *(Case("Sum", floats(2, 4096, columns, low=0), 1) for columns in (1, 2)),
     Case("Sum", floats(2, 3), 2).fails(),
     Case("Sum", floats(2, 3), [1, -1]).fails(),
     *(
@@ -62,3 +69,8 @@ CASES = [
 ]
 
 test_matches_tensorflow = differential(CASES)
+
+
+def test_the_mean_of_a_large_image_does_not_drift():
+    image = np.full((1, 1000, 1000, 3), 100.1, np.float32)
+    np.testing.assert_allclose(execute("Mean", image, [1, 2]), [[100.1] * 3], rtol=1e-4)

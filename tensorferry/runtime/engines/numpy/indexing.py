@@ -29,7 +29,8 @@ def take(x: Array, indices: Array, axis: int) -> Any:
     check_bounds(indices, x.shape[axis])
     if x.flags.c_contiguous and x.flags.aligned:
         return x.take(indices, axis)
-    return x[*(slice(None),) * axis, indices]  # `take` would copy all of x first.
+    subscript: Any = (*[slice(None)] * axis, indices)
+    return x[subscript]  # `take` would copy all of x first.
 
 
 def replace(x: Array, subscript: Any, value: Array) -> Array:
@@ -61,7 +62,7 @@ def top_k(x: Array, k: int) -> tuple[Array, Array]:
     return np.take_along_axis(x, indices, -1), indices
 
 
-def _descending(x: Array) -> Array:
+def _descending(x: Array) -> Any:
     return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
 
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tensorferry.dtypes import Array
 
 _BLOCK = 32 << 10
 """Elements at a time, so that a formula's many passes stay in cache."""
+_LONG_SUM = 2048
 
 # Minimax fits, highest power first, each to a relative error under 1e-7.
 _ERF = (1.41856724e-7, -5.66854885e-6, 8.76377361e-5, -6.19785623e-4, -1.91829848e-4, 0.102769055, 1.12837927)
@@ -57,6 +59,32 @@ def softplus(x: Array) -> Any:
 def power(x: Array, y: Array) -> Any:
     # GELU takes cubes, and `pow` is very slow on negative numbers.
     return x * x * x if y.ndim == 0 and y == 3 else np.power(x, y)
+
+
+def total(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`sum`. NumPy is slow at adding short rows, and lets rounding errors pile up along leading axes."""
+    if x.size < _LONG_SUM or x.dtype.kind != "f" or not x.flags.c_contiguous or not axes:
+        return x.sum(axes, keepdims=keepdims)
+    axes = normalize_axis_tuple(axes, x.ndim)
+    start, stop = min(axes), max(axes) + 1
+    if stop - start != len(axes):
+        return x.sum(axes, keepdims=keepdims)
+    before, after = x.shape[:start], x.shape[stop:]
+    sums = _column_sums(x.reshape(math.prod(before), -1, math.prod(after)))
+    return sums.reshape(before + (1,) * len(axes) * keepdims + after)
+
+
+def _column_sums(matrices: Array) -> Any:
+    """As products with ones, a stretch of rows at a time."""
+    count, rows, columns = matrices.shape
+    if rows > _LONG_SUM:
+        whole = rows - rows % _LONG_SUM
+        stretches = matrices[:, :whole].reshape(count, -1, _LONG_SUM, columns)
+        return _column_sums(np.ones(_LONG_SUM, matrices.dtype) @ stretches) + _column_sums(
+            matrices[:, whole:]
+        )
+    ones = np.ones(rows, matrices.dtype)
+    return (matrices[..., 0] @ ones)[:, None] if columns == 1 else ones @ matrices
 
 
 def make_complex(real: Array, imag: Array) -> Array:
