@@ -1,16 +1,19 @@
 """Streaming every byte of some pieces through one buffer, checking each piece as it ends."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from filesystems.ops import crc32c_concat
+from filesystems.ops import crc32c_concat, parallel_map
 from filesystems.progress import Meter, Progress
 from tensorferry.checkpoint.arrays import byte_view
 from tensorferry.checkpoint.pieces import DataFiles, Piece
 
 Check: TypeAlias = Callable[[Piece, memoryview], object]
+
+_LANES = 12
 
 
 class _Fragment(NamedTuple):
@@ -33,11 +36,20 @@ def scan(
     total = sum(piece.size for piece in pieces)
     advance = Meter(progress, total).advance
     window = byte_view(np.empty(min(total, window_bytes), np.uint8))
-    crc, held = 0, bytearray()
-    for fragments in _fill(window, pieces):
-        found = files.read(
-            [(piece.shard, piece.offset + skipped, view) for piece, skipped, view in fragments], advance
+    # The transfer engine would fetch so small a window as few ranges, each at one stream's speed.
+    lane_bytes = max(window_bytes // _LANES, 1)
+    lanes = [window[start : start + lane_bytes] for start in range(0, len(window) or 1, lane_bytes)]
+
+    def read(fragments: Sequence[_Fragment]) -> list[int]:
+        return files.read(
+            [(each.piece.shard, each.piece.offset + each.skipped, each.view) for each in fragments], advance
         )
+
+    crc, held = 0, bytearray()
+    fillings = _fill(itertools.cycle(lanes), pieces)
+    while filled := list(itertools.islice(fillings, len(lanes))):
+        fragments = list(itertools.chain.from_iterable(filled))
+        found = itertools.chain.from_iterable(parallel_map(read, filled))
         for (piece, skipped, view), fragment_crc in zip(fragments, found, strict=True):
             ends = skipped + len(view) == piece.size
             if piece.code in checks:
@@ -52,16 +64,16 @@ def scan(
         yield window[: sum(len(fragment.view) for fragment in fragments)]
 
 
-def _fill(window: memoryview, pieces: Sequence[Piece]) -> Iterator[list[_Fragment]]:
-    """Cut the pieces into successive fillings of `window`."""
+def _fill(lanes: Iterator[memoryview], pieces: Sequence[Piece]) -> Iterator[list[_Fragment]]:
+    """Cut the pieces into fillings of one lane after another."""
     fragments: list[_Fragment] = []
-    free = window
+    free = next(lanes)
     for piece in pieces:
         skipped = 0
         while piece.size - skipped > len(free):
             yield [*fragments, _Fragment(piece, skipped, free)]
             skipped += len(free)
-            fragments, free = [], window
+            fragments, free = [], next(lanes)
         fragments.append(_Fragment(piece, skipped, free[: piece.size - skipped]))
         free = free[piece.size - skipped :]
     yield fragments
