@@ -32,7 +32,7 @@ _PLAIN: dict[int, str] = {
     pb.DT_COMPLEX64: "complex64",
     pb.DT_COMPLEX128: "complex128",
 }
-# As in TensorFlow, a one-field record such as `[("qint8", "i1")]`, so that the type survives a load and a save.
+# As in TensorFlow, a one-field record such as `[("qint8", "i1")]`, so the type survives a load and a save.
 _QUANTISED: dict[int, str] = {
     pb.DT_QINT8: "qint8",
     pb.DT_QINT16: "qint16",
@@ -96,6 +96,6 @@ def from_numpy(dtype: DType) -> int:
         return pb.DT_STRING
     name = dtype.names[0] if dtype.names and len(dtype.names) == 1 else dtype.name
     code = _CODES.get(name)
-    if code is None or not has_numpy(code) or to_numpy(code) not in (dtype, dtype.newbyteorder()):
+    if code is None or not has_numpy(code) or to_numpy(code) not in (dtype, dtype.newbyteorder("S")):
         raise TypeError(f"TensorFlow has no dtype for {dtype}")
     return code

@@ -1,0 +1,81 @@
+"""The `tensorferry` command. Each module declares commands, and imports what one needs only to run it."""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+import filesystems as fs
+from tensorferry.cli import checking, demo, emulator, files, inspecting, running
+from tensorferry.cli.terminal import complain, printable
+
+__all__ = ["main"]
+
+_FAMILIES = (files, inspecting, running, checking, emulator, demo)
+# What bad input or a failing store raises. Anything else is a bug, and keeps its traceback.
+_EXPECTED = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError, MemoryError, fs.PluginError)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    given = _parse(arguments)
+    if given.command == "exec":  # The program's errors and warnings are its own.
+        return _run(given)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            return _run(given)
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit's flush fails again.
+        return 128 + signal.SIGPIPE
+    except _EXPECTED as error:
+        if given.traceback:
+            raise
+        complain(_describe(error))
+        return 1
+
+
+def _run(given: argparse.Namespace) -> int:
+    for plugin in given.plugin:
+        fs.load_plugin(plugin)
+    status = given.run(given)
+    sys.stdout.flush()
+    return status or 0
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, KeyError) and error.args:
+        return str(error.args[0])
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.strerror}: {error.filename!r}"
+    return " ".join(line.strip() for line in str(error).splitlines()) or type(error).__name__
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    given, rest = parser.parse_known_args(arguments)
+    # argparse closes a list of positionals at the first option, which would refuse `run URI --profile x=1`.
+    if rest and (given.command != "run" or any(word.startswith("--") for word in rest)):
+        parser.error(f"unrecognized arguments: {printable(' '.join(rest))}")
+    if rest:
+        given.inputs += rest
+    return given
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tensorferry", description="Tensors to a bucket and back.", allow_abbrev=False
+    )
+    parser.add_argument(
+        "--plugin", action="append", default=[], help="a plugin to load: a .py file or a module"
+    )
+    parser.add_argument("--traceback", action="store_true", help="show where an error came from")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for family in _FAMILIES:
+        family.declare(commands)
+    return parser

@@ -11,7 +11,7 @@ from filesystems.listing import files
 from filesystems.testing import inject_faults
 
 
-@pytest.fixture(params=["memory", "gcs", "s3"])
+@pytest.fixture(params=["memory", "gcs", "moto"])
 def bucket(request):
     return request.getfixturevalue(f"{request.param}_folder")
 
@@ -50,7 +50,7 @@ def test_glob_is_one_prefixed_listing(bucket):
     assert log == [("list_page", bucket.partition("://")[2] + "/ck-")]
 
 
-@pytest.mark.parametrize("store", ["local", "gcs", "s3"])
+@pytest.mark.parametrize("store", ["local", "gcs", "moto"])
 def test_a_file_that_another_process_writes_is_found(request, store):
     uri = request.getfixturevalue(f"{store}_folder") + "/late"
     assert not fs.exists(uri)

@@ -158,7 +158,7 @@ def test_the_emulator_holds_to_its_latency_and_bandwidth():
 
 
 def test_the_emulator_as_a_program():
-    command = [sys.executable, "-m", "filesystems_gcs.emulator", "--bucket", "bucket"]
+    command = [sys.executable, "-m", "tensorferry", "emulator", "--bucket", "bucket"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             with pointed_at(server.stdout.readline().strip()):

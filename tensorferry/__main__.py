@@ -1,0 +1,7 @@
+"""`python -m tensorferry`."""
+
+import sys
+
+from tensorferry.cli import main
+
+sys.exit(main())

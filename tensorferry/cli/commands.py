@@ -1,0 +1,20 @@
+"""Declaring a command."""
+
+import argparse
+from collections.abc import Callable
+from typing import TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def command(
+    commands: Commands, name: str, run: Callable[[argparse.Namespace], int | None], *, json: bool = False
+) -> argparse.ArgumentParser:
+    """Add a command whose help is the docstring of `run`, which may return an exit status."""
+    text = run.__doc__ or ""
+    # No abbreviations: each would be a promise that a later flag could break.
+    parser = commands.add_parser(name, help=text.partition("\n")[0], description=text, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    if json:
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser

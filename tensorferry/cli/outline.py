@@ -1,0 +1,110 @@
+"""Drawing the reports of `inspect` as trees."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tensorferry.cli.reports import Report
+from tensorferry.cli.terminal import counted, printable, say, size_text
+
+_DEEPEST = 32
+_WIDEST_LABEL = 72
+_VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+@dataclass
+class Node:
+    label: str
+    detail: str = ""
+    children: list["Node"] = field(default_factory=list)
+
+
+def of_checkpoint(report: Report) -> Node:
+    return Node(
+        report["uri"], f"{report['format']}, {_total(report['tensors'])}", _tensors(report["tensors"])
+    )
+
+
+def of_model(report: Report) -> Node:
+    tags = " | ".join(", ".join(each) for each in report["tag_sets"])
+    sections = [
+        Node("signatures", "", [_signature(*each) for each in report["signatures"].items()]),
+        Node("assets", "", [Node(name, size_text(size)) for name, size in report["assets"].items()]),
+        Node("variables", _total(report["tensors"]), _tensors(report["tensors"])),
+    ]
+    detail = f"SavedModel from TensorFlow {report['tensorflow_version'] or '(unknown)'}, tags: {tags}"
+    return Node(report["uri"], detail, [section for section in sections if section.children])
+
+
+def show(root: Node) -> None:
+    say(f"{root.label}  ({root.detail})")
+    rows = _rows(root.children, "")
+    width = min(max((len(label) for label, detail in rows if detail), default=0), _WIDEST_LABEL)
+    for label, detail in rows:
+        say(f"{label:{width}}  {detail}".rstrip())
+
+
+def _rows(nodes: Sequence[Node], indent: str) -> list[tuple[str, str]]:
+    rows = []
+    for node in nodes:
+        branch, below = ("└── ", "    ") if node is nodes[-1] else ("├── ", "│   ")
+        rows.append((indent + branch + printable(node.label), node.detail))
+        rows += _rows(node.children, indent + below)
+    return rows
+
+
+def _signature(name: str, signature: Report) -> Node:
+    missing = signature["unsupported_ops"]
+    ends = [
+        Node(f"{direction} {key}", f"{spec['kind']} ".removeprefix("dense ") + _type(spec))
+        for direction, specs in [("in ", signature["inputs"]), ("out", signature["outputs"])]
+        for key, spec in specs.items()
+    ]
+    return Node(name, f"cannot run, needs {'; '.join(missing)}" if missing else "can run", ends)
+
+
+def _tensors(tensors: Report) -> list[Node]:
+    rows = [(_steps(name), _detail(tensors[name])) for name in sorted(tensors, key=_natural)]
+    return _grouped(rows)
+
+
+def _steps(name: str) -> list[str]:
+    """An object-based checkpoint's suffix stays on its variable's line."""
+    stem = name.removesuffix(_VALUE_SUFFIX)
+    *folders, last = stem.split("/", _DEEPEST)
+    return [*(folder + "/" for folder in folders), last + name[len(stem) :]]
+
+
+def _grouped(rows: Sequence[tuple[list[str], str]]) -> list[Node]:
+    nodes = []
+    for label, group in itertools.groupby(rows, lambda row: row[0][0]):
+        members = [(steps[1:], detail) for steps, detail in group]
+        children = _grouped([member for member in members if member[0]])
+        if len(children) == 1:
+            nodes.append(Node(label + children[0].label, children[0].detail, children[0].children))
+        else:
+            nodes.append(Node(label, "" if children else members[0][1], children))
+    return nodes
+
+
+def _natural(name: str) -> list[str]:
+    """So that layer 2 comes before layer 10."""
+    return [re.sub("[0-9]+", lambda number: number[0].zfill(12), step) for step in name.split("/")]
+
+
+def _detail(tensor: Report) -> str:
+    return f"{_type(tensor):28} {size_text(tensor['bytes']):>10}"
+
+
+def _type(tensor: Report) -> str:
+    sizes = (
+        ["..."]
+        if tensor["shape"] is None
+        else ["?" if size is None else str(size) for size in tensor["shape"]]
+    )
+    return f"{tensor['dtype']}[{', '.join(sizes)}]"
+
+
+def _total(tensors: Report) -> str:
+    return f"{counted(len(tensors), 'tensor')}, {size_text(sum(each['bytes'] for each in tensors.values()))}"

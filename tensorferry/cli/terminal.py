@@ -1,0 +1,56 @@
+"""What the commands print. A name from a file or bucket is shown as text, never as an escape or markup."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+
+from filesystems.progress import Progress
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(line: str = "") -> None:
+    print(printable(line))
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def complain(message: str) -> None:
+    print(f"tensorferry: {printable(message)}", file=sys.stderr)
+
+
+def size_text(count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress | None]:
+    """A bar on standard error while the block runs, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(printable(label), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
