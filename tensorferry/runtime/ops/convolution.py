@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tensorferry.runtime.ops.windows import Layout, Sliding, check_rank, widened
+from tensorferry.runtime.ops.precision import widened
+from tensorferry.runtime.ops.windows import Layout, Sliding, check_rank
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 
 

@@ -2,7 +2,8 @@
 
 import math
 
-from tensorferry.runtime.ops.windows import check_rank, widened
+from tensorferry.runtime.ops.precision import widened
+from tensorferry.runtime.ops.windows import check_rank
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, one_of, op
 
 _BATCH_NORM_OUTPUTS = ("y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2")

@@ -17,15 +17,6 @@ def check_rank(name: str, tensor: Tensor, rank: int) -> None:
         raise ValueError(f"{name} must have {rank} dimensions, but its shape is {tensor.shape}")
 
 
-def is_half(tensor: Tensor) -> bool:
-    return tensor.dtype.itemsize == 2 and tensor.dtype.kind not in "iu"
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """Sums of 16-bit floats lose too much, so they are done in 32 bits."""
-    return tensor.astype("float32") if is_half(tensor) else tensor
-
-
 @dataclass(frozen=True)
 class Layout:
     """A data format. Kernels are written for channels last, and adapted to the other."""

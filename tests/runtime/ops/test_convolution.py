@@ -40,6 +40,12 @@ def two_groups(tf, x, filters):
     return tf.concat([tf.nn.convolution(*half, strides=2, padding="SAME") for half in halves], -1)
 
 
+def with_nan_and_infinity(rng):
+    signal = floats(1, 1, 20001, 1, low=-0.2, high=0.2)(rng)
+    signal[0, 0, [1000, 5000], 0] = np.nan, np.inf
+    return signal
+
+
 CASES = [
     *(
         conv(op, (2, 9, 8, 3), (*window, 3, outputs), strides, padding)
@@ -73,6 +79,10 @@ CASES = [
     conv("Conv2D", (2, 1, 20001, 1), (1, 256, 1, 36), (1, 64), "VALID"),
     conv("DepthwiseConv2dNative", (2, 57, 56, 48), (3, 3, 48, 1)),
     conv("DepthwiseConv2dNative", (2, 57, 56, 48), (5, 5, 48, 1), (2, 2)),
+    conv("DepthwiseConv2dNative", (2, 9, 8, 96), (3, 3, 96, 1), (2, 2)),
+    conv("Conv2D", (2, 9, 8, 256), (1, 1, 256, 96)),
+    conv("Conv3D", (1, 12, 20, 61, 2), (3, 3, 5, 2, 2), (1, 2, 2)),
+    Case("Conv2D", with_nan_and_infinity, floats(1, 64, 1, 1), strides=ONES, padding="SAME"),
     conv("Conv2D", (1, 6, 5, 4), (3, 3, 3, 4)).fails("4 channels"),
     conv("Conv2D", (1, 6, 5, 6), (3, 3, 2, 4)).fails("6 channels"),
     conv("Conv2D", (1, 2, 5, 3), (5, 3, 3, 4), padding="VALID").fails("does not fit"),

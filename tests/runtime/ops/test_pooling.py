@@ -25,6 +25,7 @@ CASES = [
             Case(op, floats(0, 9, 8, 3), **geometry((2, 2), (2, 2))),
             Case(op, floats(1, 3, 2, 3), **geometry((7, 7), (1, 1))),
             Case(op, floats(1, 1, 90, 3), **geometry((1, 40), (1, 25))),
+            Case(op, floats(1, 1, 90, 3), **geometry((1, 40), (1, 25), "VALID")),
             Case(op, floats(1, 9, 8, 3, dtype=np.float16), **geometry((3, 3), (2, 2))),
             Case(op, floats(1, 2, 8, 3), **geometry((5, 2), (1, 1), "VALID")).fails("does not fit"),
             channels_first(op, floats(2, 9, 8, 3), **geometry((3, 2), (2, 1))),

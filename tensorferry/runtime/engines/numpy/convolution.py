@@ -1,16 +1,17 @@
-"""Convolution as products of matrices."""
+"""Convolution in any number of dimensions, by whichever method suits its shape."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.engines.numpy import products
+from tensorferry.runtime.engines.numpy.patches import Padding, padded, patches
 
-Padding = Sequence[tuple[int, int]]
-
-_TILE_BYTES = 1 << 19
+_LONG_FILTER = 64
+_LONG_LOOP = 64
+"""From this many elements on, an inner loop of `einsum` costs more than starting it does."""
 
 
 def conv(
@@ -28,63 +29,39 @@ def conv(
     Padding may be negative. Neither the input nor the output is empty.
     """
     if math.prod(input_dilations) > 1:
-        return _scatter(x, filters, padding, dilations, groups, input_dilations)[:, *_every(strides)]
-    patches = _patches(_pad(x, padding), filters.shape[:-2], strides, dilations)
+        dense = _spread(x, filters, padding, dilations, groups, input_dilations)
+        return dense[:, *(slice(None, None, stride) for stride in strides)]
+    if x.dtype == np.float32 and filters.shape[-2:] == (1, 1) and filters.size >= _LONG_FILTER:
+        # Filtering a signal may cancel nearly all of it. In 32 bits, what is left depends on the order in
+        # which this machine's BLAS adds, and a spectrogram's logarithm magnifies that.
+        precise = products.convolve(x.astype(float), filters.astype(float), strides, padding, dilations)
+        return precise.astype(x.dtype)
     if groups == 1:
-        return _multiply(patches, filters)
+        return products.convolve(x, filters, strides, padding, dilations)
     if filters.shape[-2] == 1:
-        taps = list(range(1, filters.ndim - 1))
-        weights = filters.reshape(*filters.shape[:-2], groups, -1)
-        out = np.einsum(patches, [..., *taps, 0], weights, [*taps, 0, 9], [..., 0, 9])
-        return out.reshape(*out.shape[:-2], -1)
-    parts = zip(np.split(patches, groups, -1), np.split(filters, groups, -1), strict=True)
-    return np.concatenate([_multiply(*part) for part in parts], -1)
+        return _depthwise(x, filters[..., 0, :], strides, padding, dilations)
+    parts = zip(np.split(x, groups, -1), np.split(filters, groups, -1), strict=True)
+    return np.concatenate([products.convolve(*part, strides, padding, dilations) for part in parts], -1)
 
 
-def _every(steps: Sequence[int]) -> list[slice]:
-    return [slice(None, None, step) for step in steps]
+def _depthwise(
+    x: Array, filters: Array, strides: Sequence[int], padding: Padding, dilations: Sequence[int]
+) -> Array:
+    """No use to BLAS, but `einsum` multiplies and adds in one pass."""
+    *window, channels = filters.shape
+    if channels > x.shape[-1]:
+        x = x.repeat(channels // x.shape[-1], axis=-1)
+    seen = patches(x, window, strides, padding, dilations)
+    shape = (*seen.shape[: x.ndim - 1], channels)
+    if strides[-1] == 1 or channels < _LONG_LOOP:
+        # A whole row as the inner loop. Only a stride makes this a copy.
+        seen = np.moveaxis(seen, len(window), -2).reshape(*shape[:-2], *window, -1)
+        filters = np.tile(filters, shape[-2])
+    axes = list(range(filters.ndim))
+    return np.reshape(np.einsum(seen, [..., *axes], filters, axes, [..., axes[-1]]), shape)
 
 
-def _pad(x: Array, padding: Padding) -> Array:
-    if not any(map(any, padding)):
-        return x
-    sizes = [before + size + after for size, (before, after) in zip(x.shape[1:-1], padding, strict=True)]
-    padded = np.zeros((len(x), *sizes, x.shape[-1]), x.dtype)
-    target = [slice(max(before, 0), -after if after > 0 else None) for before, after in padding]
-    source = [slice(max(-before, 0), after if after < 0 else None) for before, after in padding]
-    padded[:, *target] = x[:, *source]
-    return padded
-
-
-def _patches(x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
-    """A view of shape `[batch, *positions, *window, channels]`."""
-    axes = zip(x.shape[1:-1], window, strides, dilations, strict=True)
-    counts = [(size - (taps - 1) * dilation - 1) // stride + 1 for size, taps, stride, dilation in axes]
-    batch, *space, channel = x.strides
-    steps = [step * factor for step, factor in zip(space * 2, [*strides, *dilations], strict=True)]
-    return as_strided(x, (len(x), *counts, *window, x.shape[-1]), (batch, *steps, channel), writeable=False)
-
-
-def _tiles(shape: Sequence[int], limit: int) -> Iterator[tuple[int | slice, ...]]:
-    """Indices that cut an array of this shape into contiguous pieces of at most `limit` elements."""
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
-    step = limit // math.prod(shape[axis + 1 :])
-    for outer in np.ndindex(*shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*outer, slice(start, start + step))
-
-
-def _multiply(patches: Array, filters: Array) -> Array:
-    matrix = filters.reshape(-1, filters.shape[-1])
-    depth, outputs = matrix.shape
-    positions = patches.shape[: filters.ndim - 1]
-    out = np.empty((*positions, outputs), patches.dtype)
-    for tile in _tiles(positions, max(_TILE_BYTES // (depth * patches.itemsize), 2 * outputs)):
-        np.matmul(patches[tile].reshape(-1, depth), matrix, out=out[tile].reshape(-1, outputs))
-    return out
-
-
-def _scatter(
+def _spread(
     x: Array, filters: Array, padding: Padding, dilations: Sequence[int], groups: int, spacing: Sequence[int]
 ) -> Array:
     """Convolves a spread-out input without multiplying its zeros: each tap adds its share to the output."""
@@ -97,7 +74,7 @@ def _scatter(
         weights = filters[tap].reshape(ones + filters.shape[-2:])
         share = conv(x, weights, strides=ones, padding=(), dilations=ones, groups=groups)
         out[:, *map(slice, starts, starts + extents, spacing)] += share
-    return _pad(
-        out,
-        [(before - reach, after - reach) for (before, after), reach in zip(padding, reaches, strict=True)],
-    )
+    margins = [
+        (before - reach, after - reach) for (before, after), reach in zip(padding, reaches, strict=True)
+    ]
+    return padded(out, margins)

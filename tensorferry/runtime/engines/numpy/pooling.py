@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.engines.numpy.patches import Padding
 
-Padding = Sequence[tuple[int, int]]
+_FEW_TAPS = 8
+"""Up to this many, a pass for each tap beats a reduction for each window."""
 
 
 def window_max(x: Array, window: Sequence[int], strides: Sequence[int], padding: Padding) -> Array:
@@ -35,13 +38,24 @@ def _reduce(
 def _reduce_axis(
     combine: np.ufunc, identity: float, x: Array, axis: int, taps: int, stride: int, pads: tuple[int, int]
 ) -> Array:
-    size = x.shape[axis]
-    count = (size + sum(pads) - taps) // stride + 1
-    out = np.full((*x.shape[:axis], count, *x.shape[axis + 1 :]), identity, x.dtype)
-    source, target = x.swapaxes(0, axis), out.swapaxes(0, axis)
-    for offset in range(-pads[0], taps - pads[0]):
-        first, last = max(0, -(offset // stride)), min(count, (size - 1 - offset) // stride + 1)
-        if first < last:
-            part = target[first:last]
-            combine(part, source[first * stride + offset :: stride][: last - first], out=part)
-    return out
+    x = x.swapaxes(0, axis)
+    count = (len(x) + sum(pads) - taps) // stride + 1
+    if taps > max(count, _FEW_TAPS) and not any(pads):
+        windows = sliding_window_view(x, taps, axis=0)[::stride]
+        return np.swapaxes(combine.reduce(windows, axis=-1, dtype=x.dtype), 0, axis)
+
+    def seen_by(offset: int) -> tuple[slice, Array]:
+        """The positions at which this tap is inside the input, and what it reads there."""
+        first = max(0, -(offset // stride))
+        values = x[first * stride + offset :: stride][: max(count - first, 0)]
+        return slice(first, first + len(values)), values
+
+    # The fullest taps go first: if two of them cover the output, it need not be filled beforehand.
+    parts = sorted(map(seen_by, range(-pads[0], taps - pads[0])), key=lambda part: -len(part[1]))
+    if taps > 1 and len(parts[1][1]) == count:
+        out = combine(parts.pop(0)[1], parts.pop(0)[1])
+    else:
+        out = np.full_like(x, identity, shape=(count, *x.shape[1:]))
+    for positions, values in parts:
+        combine(out[positions], values, out=out[positions])
+    return np.swapaxes(out, 0, axis)

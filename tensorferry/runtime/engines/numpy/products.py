@@ -1,0 +1,115 @@
+"""An ungrouped convolution as products of matrices, shaped so that BLAS runs near its peak."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tensorferry.dtypes import Array
+from tensorferry.runtime.engines.numpy.patches import Padding, patches
+
+_TILE_BYTES = 1 << 19
+"""Patches are copied out this much at a time, so that they are still in cache when they are multiplied."""
+_SMALL_PRODUCT = 1_000_000
+"""Up to this many multiplications, OpenBLAS with AVX-512 neither repacks the operands nor wakes threads."""
+_LANES = 16
+"""A product with fewer columns than a vector register holds takes as long as a full one."""
+
+# Rough costs, in multiplications by BLAS.
+_COPY_COST = 8
+_RUN_COST = 250
+_BAND_COST = 40
+_SETUP_COST = 2_000_000
+
+
+def convolve(
+    x: Array, filters: Array, strides: Sequence[int], padding: Padding, dilations: Sequence[int]
+) -> Array:
+    *window, _, _ = filters.shape
+    if window[-1] > 1 and dilations[-1] == 1 and x.dtype.kind == "f":
+        width = (x.shape[-2] + sum(padding[-1]) - window[-1]) // strides[-1] + 1
+        rows = math.prod(x.shape[:-2]) // math.prod(strides[:-1])
+        block = _best_block(filters.shape, strides[-1], max(rows, 1), width)
+        if block > 1:
+            out = _in_blocks(x, filters, strides, padding, dilations, block, width)
+            # The band's zeros carry an infinity or a NaN to outputs that it should not reach.
+            if np.isfinite(out).all():
+                return out
+    return multiply(patches(x, window, strides, padding, dilations), filters)
+
+
+def multiply(patches: Array, filters: Array) -> Array:
+    matrix = filters.reshape(-1, filters.shape[-1])
+    depth, outputs = matrix.shape
+    positions = patches.shape[: filters.ndim - 1]
+    out = np.empty((*positions, outputs), patches.dtype)
+    for tile in _tiles(positions, _tile_rows(patches, depth, outputs)):
+        np.matmul(patches[tile].reshape(-1, depth), matrix, out=out[tile].reshape(-1, outputs))
+    return out
+
+
+def _tile_rows(patches: Array, depth: int, outputs: int) -> int:
+    cached = _TILE_BYTES // (depth * patches.itemsize)
+    small = _SMALL_PRODUCT // (depth * outputs)
+    if small >= 64:
+        return max(min(small, cached), 1)
+    if patches.flags.c_contiguous:  # A 1x1 filter: there is nothing to copy.
+        return patches.size
+    return max(cached, 2 * outputs)  # BLAS repacks the filters for each tile, which few rows would not repay.
+
+
+def _tiles(shape: Sequence[int], limit: int) -> Iterator[tuple[int | slice, ...]]:
+    """Indices that cut an array of this shape into like, contiguous pieces of at most `limit` elements."""
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
+    pieces = math.ceil(shape[axis] / (limit // math.prod(shape[axis + 1 :])))
+    cuts = itertools.pairwise(shape[axis] * piece // pieces for piece in range(pieces + 1))
+    return itertools.product(*map(range, shape[:axis]), itertools.starmap(slice, cuts))
+
+
+def _in_blocks(
+    x: Array,
+    filters: Array,
+    strides: Sequence[int],
+    padding: Padding,
+    dilations: Sequence[int],
+    block: int,
+    width: int,
+) -> Array:
+    """Computes `block` neighbouring positions at once, as the outputs of one wider filter.
+
+    With few outputs, copying a patch costs more than multiplying it. Neighbours share most of theirs, so this
+    copies far less and gives BLAS more columns, at the price of multiplying by some zeros.
+    """
+    *window, taps, channels, outputs = filters.shape
+    stride, (before, after) = strides[-1], padding[-1]
+    span = taps + (block - 1) * stride
+    band = np.zeros((*window, span, channels, block, outputs), filters.dtype)
+    for position in range(block):
+        band[..., position * stride : position * stride + taps, :, position, :] = filters
+    overhang = -width % block * stride
+    wide = patches(
+        x,
+        (*window, span),
+        (*strides[:-1], block * stride),
+        (*padding[:-1], (before, after + overhang)),
+        dilations,
+    )
+    out = multiply(wide, band.reshape(*window, span, channels, block * outputs))
+    return np.ascontiguousarray(out.reshape(*out.shape[:-2], -1, outputs)[..., :width, :])
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_block(filter_shape: tuple[int, ...], stride: int, rows: int, width: int) -> int:
+    *window, taps, channels, outputs = filter_shape
+    runs = math.prod(window)
+
+    def cost(block: int) -> int:
+        depth = runs * (taps + (block - 1) * stride) * channels
+        columns = math.ceil(block * outputs / _LANES) * _LANES
+        each_patch = runs * _RUN_COST + depth * (_COPY_COST + columns)
+        band = _SETUP_COST + depth * columns * _BAND_COST if block > 1 else 0
+        return band + rows * math.ceil(width / block) * each_patch
+
+    return min(range(1, 65), key=cost)
