@@ -176,7 +176,9 @@ class Bridge(fsspec.AbstractFileSystem):  # type: ignore[misc]
         else:
             fs.write_bytes(self._uri(path), value, fs.ABSENT if mode == "create" else fs.ANY)
 
-    def get_file(self, rpath: str, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, **options: Any) -> None:
+    def get_file(
+        self, rpath: str, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, **options: Any
+    ) -> None:
         if lpath is None or isfilelike(lpath) or options.get("outfile"):
             super().get_file(rpath, lpath, callback, **options)
         else:

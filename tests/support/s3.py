@@ -1,7 +1,8 @@
 """An `s3://` folder for any test, in this process and in the processes that it starts.
 
-Fixtures: `moto_folder` and `minio_folder` (the URI of an empty folder in a new bucket), and `s3_folder` (each
-of the two in turn). `moto` and `minio` are the servers, one of each per run. Wider scopes use `s3_test_folder`.
+Fixtures: `moto_folder` and `minio_folder` (the URI of an empty folder in a new bucket), and `s3_folder`
+(each in turn). `moto`, `minio` and `s3_server` are their servers, each started once a run.
+Wider scopes use `s3_test_folder`.
 """
 
 import contextlib
@@ -24,6 +25,20 @@ ACCESS_KEY = SETTINGS["AWS_ACCESS_KEY_ID"]
 SECRET_KEY = SETTINGS["AWS_SECRET_ACCESS_KEY"]
 REGION = "us-east-1"
 _START_SECONDS = 120
+# One request at a time: moto checks a condition and then writes, with no lock between the two.
+_MOTO = """
+import sys, threading
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import run_simple
+
+moto, lock = DomainDispatcherApplication(create_backend_app), threading.Lock()
+
+def serve(environ, start_response):
+    with lock:
+        return moto(environ, start_response)
+
+run_simple("127.0.0.1", int(sys.argv[1]), serve, threaded=True)
+"""
 
 
 class Server:
@@ -98,7 +113,7 @@ def _answers(url):
 @pytest.fixture(scope="session")
 def moto(tmp_path_factory):
     def command(port):
-        return [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+        return [sys.executable, "-c", _MOTO, str(port)]
 
     with _running("moto", command, "/moto-api/", tmp_path_factory.mktemp("moto")) as server:
         yield server

@@ -35,9 +35,11 @@ class FsspecBackend:
         instances, name = self._resolve(path)
         with instances.borrow() as filesystem:
             entry = entry_of(filesystem.info(name))
-        if path.endswith("/") and not entry.is_dir:
-            raise NotADirectoryError(errno.ENOTDIR, "Not a directory")
-        return entry
+        if entry.is_dir or not path.endswith("/"):
+            return entry
+        if self._is_bucket_store and self.list_page(path, None).entries:  # Both `p` and `p/f`.
+            return Entry(is_dir=True)
+        raise NotADirectoryError(errno.ENOTDIR, "Not a directory")
 
     def open(self, path: str) -> Reader:
         return RangeReader(*self._resolve(path))
@@ -99,6 +101,8 @@ class FsspecBackend:
         authority, _, rest = path.partition("/")
         probe = f"{self._scheme}://{authority}/_"
         found = self._implementation._get_kwargs_from_urls(probe)
-        instances = self._hosts.setdefault(repr(found), Instances(self._implementation, self._options | found))
+        instances = self._hosts.setdefault(
+            repr(found), Instances(self._implementation, self._options | found)
+        )
         name: str = self._implementation._strip_protocol(probe).removesuffix("_") + rest
         return instances, name.rstrip("/") or name[:1]

@@ -14,7 +14,7 @@ MOST_BLOCKING = 4
 
 
 class Instances:
-    """An asynchronous filesystem is shared. A blocking one is not thread-safe, so each call borrows its own."""
+    """An asynchronous filesystem is shared. A blocking one is not thread-safe: each call borrows one."""
 
     def __init__(self, implementation: Any, options: dict[str, Any]) -> None:
         self._implementation = implementation

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from typing import IO, Any
 
-from filesystems import DataLossError
+from filesystems import DataLossError, UnsupportedError
 from filesystems.ops import Entry
 from filesystems_fsspec.entries import entry_of
 from filesystems_fsspec.instances import Instances
@@ -19,7 +19,8 @@ def scatter(chunks: Iterable[bytes], buffers: Sequence[memoryview]) -> int:
     targets = iter(buffers)
     room = memoryview(b"")
     done = 0
-    for chunk in map(memoryview, chunks):
+    for data in chunks:
+        chunk = memoryview(data)
         while chunk:
             room = room or next(targets, room)
             if not room:
@@ -40,10 +41,12 @@ class RangeReader:
     def stat(self) -> Entry:
         if self._entry is None:
             with self._instances.borrow() as filesystem:
-                entry = entry_of(filesystem.info(self._name))
-            if entry.is_dir:
+                info = filesystem.info(self._name)
+            if info["type"] == "directory":
                 raise IsADirectoryError(errno.EISDIR, "Is a directory")
-            self._entry = entry
+            if info["size"] is None:
+                raise UnsupportedError("This fsspec protocol does not tell the size of the file")
+            self._entry = entry_of(info)
         return self._entry
 
     def read_into(self, offset: int, buffers: Sequence[memoryview]) -> int:
@@ -52,7 +55,7 @@ class RangeReader:
             return 0
         with self._instances.borrow() as filesystem:
             data = filesystem.cat_file(self._name, start=offset, end=end)
-        if len(data) > end - offset:
+        if len(data) != end - offset:
             raise DataLossError(f"The store sent {len(data)} bytes for a range of {end - offset}")
         return scatter([data], buffers)
 
@@ -61,7 +64,7 @@ class RangeReader:
 
 
 class StagedWriter:
-    """Keeps the file until its commit: fsspec has no dependable abort, and its files publish when collected."""
+    """Keeps the file until its commit: fsspec has no sure abort, and its files publish when collected."""
 
     def __init__(self, instances: Instances, name: str, make_parent: Callable[[Any], None]) -> None:
         self._instances = instances

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from filesystems.ops import (
     Entry,
@@ -29,7 +29,7 @@ _NOT_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 
 
 class S3Backend:
-    """An option left out comes from where the AWS tools look: the environment, `~/.aws`, the machine's role."""
+    """An option left out comes from where the AWS tools look: the environment, `~/.aws`, a role."""
 
     ops_version = 1
     tuning = Tuning(max_range=16 << 20)
@@ -84,16 +84,16 @@ class S3Backend:
 
     def delete_many(self, paths: Sequence[str]) -> None:
         listable = [path for path in paths if not _NOT_XML.search(path)]
-        requests = [
+        requests: list[Callable[[], object]] = [
             functools.partial(self._delete_batch, listable[start : start + _MOST_KEYS])
             for start in range(0, len(listable), _MOST_KEYS)
         ]
-        singles = [
+        requests += [
             functools.partial(self._client.call, "delete_object", **address(path))
             for path in paths
             if _NOT_XML.search(path)
         ]
-        parallel_map(retry, [*requests, *singles])
+        parallel_map(retry, requests)
 
     def list_page(self, path: str, token: str | None) -> Page:
         if "/" not in path:

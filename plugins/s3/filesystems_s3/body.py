@@ -9,6 +9,8 @@ from filesystems.ops import check_cancelled, crc32c
 class Body:
     """As much of a file as botocore needs. It hands out views, so the bytes go to the socket uncopied."""
 
+    _current: memoryview
+
     def __init__(self, buffers: Sequence[memoryview]) -> None:
         self._buffers = buffers
         self._size = sum(map(len, buffers))

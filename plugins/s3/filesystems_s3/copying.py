@@ -9,10 +9,9 @@ from filesystems_s3.client import Client
 from filesystems_s3.objects import Reply, address, etag_of, version_of
 from filesystems_s3.writer import Multipart
 
-# Far below the 5 GB that one request may copy: parts run in parallel, and each must answer within the time-out.
+# Far below the 5 GB that one request may copy: parts run in parallel, and must answer before the time-out.
 PART_SIZE = 256 << 20
 _MOST_PARTS = 10_000
-_ABORT_SECONDS = 3.0
 _KEPT_HEADERS = (
     "CacheControl",
     "ContentDisposition",
@@ -62,5 +61,5 @@ def _copy_in_parts(client: Client, source: str, original: Reply, target: str, ex
         return retry(upload.commit)
     except BaseException:
         with contextlib.suppress(OSError):  # The first error is the one to report.
-            retry(upload.abort, seconds=_ABORT_SECONDS)
+            upload.abort()
         raise

@@ -65,7 +65,7 @@ class ObjectReader:
         return self._client.call("get_object", **self._address, Range=span)
 
     def _pin(self, entry: Entry) -> Entry:
-        """First reads may race, each with no condition. The first reply decides, and the others must agree."""
+        """First reads may race, each with no condition. The first reply decides for them all."""
         with self._lock:
             self._entry = self._entry or entry
         if entry.version != self._entry.version:
