@@ -119,18 +119,12 @@ def moto(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    program = shutil.which("minio")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no `minio` on PATH")
-    folder = tmp_path_factory.mktemp("minio")
-
+def running_minio(folder):
     def command(port):
         address = f"127.0.0.1:{port}"
-        return [program, "server", "--quiet", "--address", address, "-S", folder / "certs", folder / "data"]
+        return ["minio", "server", "--quiet", "--address", address, "-S", folder / "certs", folder / "data"]
 
-    with _running(
+    return _running(
         "minio",
         command,
         "/minio/health/cluster",
@@ -140,7 +134,15 @@ def minio(tmp_path_factory):
         MINIO_UPDATE="off",
         MINIO_BROWSER="off",
         MINIO_CALLHOME_ENABLE="off",
-    ) as server:
+    )
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if shutil.which("minio") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no `minio` on PATH")
+    folder = tmp_path_factory.mktemp("minio")
+    with running_minio(folder) as server:
         yield server
     shutil.rmtree(folder)
 
