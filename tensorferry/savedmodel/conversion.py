@@ -1,10 +1,12 @@
 """Users' values as arrays of a wanted type, where that loses no meaning."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from tensorferry import dtypes
+from tensorferry.checkpoint.arrays import as_array
 from tensorferry.dtypes import STRING, Array, DType
 from tensorferry.runtime.attributes import Shape
 
@@ -19,6 +21,12 @@ def convert(value: object, code: int) -> Array:
         return array
     if array.dtype == object:  # As pandas gives.
         array = np.array(array.tolist()).reshape(array.shape)
+    if dtype.kind in "iu" and array.dtype.kind == "f" and isinstance(value, (list, tuple)):
+        # NumPy reads mixed lists as floats, which would round a large integer.
+        with contextlib.suppress(OverflowError, ValueError):
+            exact = np.array(value, object)
+            if ((integers := exact.astype(dtype)) == exact).all():
+                return integers
     if dtype.names:  # Quantised.
         return _numbers(array, dtype[0]).view(dtype)
     return _numbers(array, dtype)
@@ -35,19 +43,14 @@ def check_shape(array: Array, shape: Shape) -> None:
 
 
 def _array(value: Any, dtype: DType | None = None) -> Array:
-    if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
         raise TypeError("it has masked elements")
-    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        try:
-            return np.from_dlpack(value)
-        except (
-            Exception
-        ) as error:  # DLPack has no strings, and NumPy takes neither bfloat16 nor a GPU's memory.
-            if not hasattr(value, "__array__"):
-                raise TypeError(f"NumPy cannot take it through DLPack: {error}") from error
-    try:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value, dtype)
-    except RuntimeError as error:
+    try:
+        # DLPack comes second: it brings NumPy no bfloat16, and TensorFlow aborts if asked for strings.
+        return as_array(type(value).__name__, value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
         raise TypeError(str(error)) from error
 
 

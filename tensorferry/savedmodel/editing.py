@@ -7,7 +7,6 @@ from tensorferry.proto.tensor_pb2 import DT_STRING
 from tensorferry.runtime.errors import GraphError
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
-_NAMED_BY_NODE = ("VarHandleOp", "HashTable", "MutableHashTable", "MutableDenseHashTable")
 
 
 def node_name(reference: str) -> str:
@@ -29,6 +28,11 @@ def control_inputs(node: NodeDef) -> list[str]:
 
 def shared_name(node: NodeDef) -> str:
     return node.attr["shared_name"].s.decode(errors="surrogateescape") if "shared_name" in node.attr else ""
+
+
+def _is_known_by_node_name(node: NodeDef) -> bool:
+    is_shared_table = "use_node_name_sharing" in node.attr and node.attr["use_node_name_sharing"].b
+    return (node.op == "VarHandleOp" or is_shared_table) and not shared_name(node)
 
 
 class GraphEditor:
@@ -65,7 +69,8 @@ class GraphEditor:
 
     def within_functions(self, nodes: Iterable[NodeDef]) -> Iterator[NodeDef]:
         """The nodes of every function that these may call, at any depth."""
-        stack, seen = list(nodes), set()
+        stack = list(nodes)
+        seen: set[str] = set()
         while stack:
             node = stack.pop()
             called = {each.name for attr in node.attr.values() for each in (attr.func, *attr.list.func)}
@@ -131,7 +136,7 @@ class GraphEditor:
         for inner in function.node_def:
             node = self.add(scope + inner.name, inner.op, [*map(outside, inner.input), *controls])
             node.attr.MergeFrom(inner.attr)
-            if inner.op.startswith(_NAMED_BY_NODE) and not shared_name(inner):
+            if _is_known_by_node_name(inner):
                 node.attr["shared_name"].s = inner.name.encode()
         results = [function.ret.get(output.name, "") for output in signature.output_arg]
         effects = [f"^{name}" for name in sorted(function.control_ret.values())]

@@ -3,7 +3,6 @@
 import contextlib
 from typing import Any, TypeVar
 
-from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
 from filesystems.download import Download
@@ -48,8 +47,7 @@ def _from_text(data: bytes, kind: type[M], uri: str) -> M:
 class _PackedTypes:
     """Text spells out what an `Any` holds, under TensorFlow's name for the type. Only assets matter here."""
 
-    def FindMessageTypeByName(self, name: str) -> Descriptor:
+    def FindMessageTypeByName(self, name: str) -> Any:
         from google.protobuf.empty_pb2 import Empty
 
-        descriptor: Descriptor = (AssetFileDef if name == "tensorflow.AssetFileDef" else Empty).DESCRIPTOR
-        return descriptor
+        return (AssetFileDef if name == "tensorflow.AssetFileDef" else Empty).DESCRIPTOR

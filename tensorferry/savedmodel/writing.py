@@ -18,7 +18,6 @@ from tensorferry.checkpoint import loading
 from tensorferry.checkpoint.damage import quoted
 from tensorferry.checkpoint.lazy import open_checkpoint
 from tensorferry.checkpoint.saving import save
-from tensorferry.checkpoint.tree import flatten
 from tensorferry.dtypes import Array
 from tensorferry.runtime.ops.restore import part_of
 from tensorferry.savedmodel import assets
@@ -50,7 +49,7 @@ def save_with_variables(
     params: Mapping[str, Any],
     progress: Progress | None,
 ) -> None:
-    values = {**current, **_checked(flatten(params), current)}
+    values = {**current, **_checked(params, current)}
     tensors = _tensors(source, places, values) if source.has_checkpoint() else {}
     companions = [row for row in _companions(source.uri) if row[0] != _FINGERPRINT]
     _publish(
