@@ -47,7 +47,10 @@ def _open_legacy(path: str) -> Reader | None:
     """Open a V1 file or the stem of its shards. Another kind of file is refused as what it is."""
     name = basename(path)
     stem = SHARD_SUFFIX.sub("", prefix_of(name))
-    siblings = _file_names(parent(path), stem)
+    try:
+        siblings = _file_names(parent(path), stem)
+    except fs.UnsupportedError:  # The store has no listing, as with HTTP.
+        siblings = [name] if fs.exists(path) else []
     if name in siblings and name == prefix_of(name):
         if not _is_table(path):
             with Download(path) as source:
