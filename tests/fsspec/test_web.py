@@ -105,6 +105,8 @@ def test_a_checkpoint_loads_with_no_listing(any_site, tmp_path, name):
     ferry.save(tmp_path / name, tensors)
     any_site.files.update({f"/run/{path.name}": path.read_bytes() for path in tmp_path.iterdir()})
     np.testing.assert_equal(ferry.load(f"{any_site.url}/run/{name}"), tensors)
+    with pytest.raises(FileNotFoundError):
+        ferry.load(f"{any_site.url}/run/mistyped-{name}")
 
 
 def test_pythons_own_server(standard_site, tmp_path):
