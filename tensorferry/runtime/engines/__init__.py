@@ -34,3 +34,7 @@ class Engine:
 
 
 NUMPY = Engine("numpy", np)
+
+# glibc hands freed memory back to the system until it has seen a block this large come and go, so each call
+# of a model would fault its intermediates in afresh. The block is never touched, and costs nothing.
+np.empty(30 << 20, np.uint8)
