@@ -31,7 +31,7 @@ def pixels(image: "JpegImageFile", channels: int, ratio: int, fast: bool, smooth
     image.decoderconfig = (ratio, fast)
     if recolour:
         return _smoothed_rgb(np.asarray(image, np.int32), across, down)
-    return np.atleast_3d(image.convert(mode))
+    return np.asarray(image.convert(mode)).reshape(height, width, -1)
 
 
 def _chroma_steps(image: "JpegImageFile", ratio: int) -> tuple[int, int]:

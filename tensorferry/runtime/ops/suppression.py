@@ -5,12 +5,55 @@ import numpy as np
 from tensorferry.dtypes import Array
 from tensorferry.runtime.registry import Engine, Kernel, op
 
+_BATCH = 128
+"""How many candidates are compared with each other at once."""
 
-def _overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union. A box is a column: two low coordinates, two high ones, and the area."""
-    sides = (np.minimum(box[2:4], others[2:4]) - np.maximum(box[:2], others[:2])).clip(min=0)
-    shared = sides[0] * sides[1]
-    return np.where(shared > 0, shared / (box[4] + others[4] - shared), 0)
+
+def _overlaps(first: Array, second: Array) -> Array:
+    """Intersection over union of each of the first boxes with each of the second."""
+    top, left, bottom, right, area = first[:, :, None]
+    height = np.minimum(bottom, second[2]) - np.maximum(top, second[0])
+    width = np.minimum(right, second[3]) - np.maximum(left, second[1])
+    shared = height * width
+    return np.where((height > 0) & (width > 0), shared / (area + second[4] - shared), 0)
+
+
+def _as_columns(boxes: Array) -> Array:
+    """A column for each box: its top, left, bottom, right and area, whichever two corners it came as."""
+    corners = boxes.T.astype(np.float32)
+    low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
+    return np.vstack([low, high, (high - low).prod(axis=0)])
+
+
+def _hard(boxes: Array, scores: Array, limit: int, iou_threshold: Array | float) -> list[int]:
+    order = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    for start in range(0, len(order), _BATCH):
+        batch = order[start : start + _BATCH]
+        batch = batch[~(_overlaps(boxes[:, kept], boxes[:, batch]) > iou_threshold).any(axis=0)]
+        clashes = _overlaps(boxes[:, batch], boxes[:, batch]) > iou_threshold
+        suppressed = np.zeros(len(batch), bool)
+        for row, candidate in enumerate(batch):
+            if len(kept) == limit:
+                return kept
+            if not suppressed[row]:
+                kept.append(candidate)
+                suppressed |= clashes[row]
+    return kept
+
+
+def _soft(boxes: Array, scores: Array, limit: int, floor: Array | float, sigma: Array | float) -> list[int]:
+    """Overlap only lowers a score, which is done in place."""
+    waiting = np.ones(len(scores), bool)
+    kept: list[int] = []
+    while len(kept) < limit and waiting.any():
+        best = int(np.where(waiting, scores, -np.inf).argmax())
+        kept.append(best)
+        waiting[best] = False
+        decay = np.exp(-0.5 / sigma * _overlaps(boxes[:, [best]], boxes)[0] ** 2)
+        np.multiply(scores, decay, out=scores, where=waiting)
+        waiting &= scores > floor
+    return kept
 
 
 def _select(
@@ -21,7 +64,7 @@ def _select(
     score_threshold: Array | float = -np.inf,
     sigma: Array | float = 0.0,
 ) -> tuple[Array, Array]:
-    """The indices and scores of the boxes kept, best first. With a `sigma`, overlap only lowers a score."""
+    """The indices and scores of the boxes kept, best first."""
     if scores.ndim != 1 or boxes.shape != (len(scores), 4):
         raise ValueError(f"boxes {boxes.shape} and scores {scores.shape} must be [n, 4] and [n]")
     if not 0 <= iou_threshold <= 1:
@@ -29,25 +72,12 @@ def _select(
     if limit < 0 or sigma < 0:
         raise ValueError("max_output_size and soft_nms_sigma must not be negative")
     indices = np.flatnonzero(scores > score_threshold)
-    remaining = scores[indices]
-    corners = boxes[indices].T.astype(np.float32)
-    low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
-    columns = np.vstack([low, high, (high - low).prod(axis=0)])
-    kept: list[int] = []
-    kept_scores = []
-    while len(indices) and len(kept) < limit:
-        best = remaining.argmax()
-        kept.append(indices[best])
-        kept_scores.append(remaining[best])
-        overlaps = _overlaps(columns[:, best, None], columns)
-        if sigma > 0:
-            remaining = remaining * np.exp(-0.5 / sigma * overlaps * overlaps)
-            alive = remaining > score_threshold
-        else:
-            alive = overlaps <= iou_threshold
-        alive[best] = False
-        indices, remaining, columns = indices[alive], remaining[alive], columns[:, alive]
-    return np.array(kept, np.int32), np.array(kept_scores, scores.dtype)
+    boxes, scores = _as_columns(boxes[indices]), scores[indices]
+    if sigma > 0:
+        kept = _soft(boxes, scores, int(limit), score_threshold, sigma)
+    else:
+        kept = _hard(boxes, scores, int(limit), iou_threshold)
+    return indices[kept].astype(np.int32), scores[kept]
 
 
 def _padded(rows: Array, length: Array | int) -> Array:

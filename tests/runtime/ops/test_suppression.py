@@ -12,6 +12,7 @@ CASES = [
     Case("NonMaxSuppressionV2", BOXES, floats(60), 50, 0.3),
     *(Case("NonMaxSuppressionV3", BOXES, SCORES, limit, 0.3, 0.2) for limit in [0, 5, 100]),
     *(Case("NonMaxSuppressionV3", TWINS, [0.5] * 5, 5, overlap, 0.0) for overlap in [0.0, 0.5, 1.0]),
+    Case("NonMaxSuppressionV3", floats(900, 4), floats(900), 400, 0.4, -1.0),
     Case("NonMaxSuppressionV3", TWINS, [0.5] * 5, 5, 0.5, 0.5),
     Case("NonMaxSuppressionV3", floats(0, 4), floats(0), 5, 0.5, 0.0),
     Case("NonMaxSuppressionV3", BOXES, SCORES, 5, 1.5, 0.0).fails("between 0 and 1"),

@@ -1,6 +1,7 @@
 """Convolution in any number of dimensions, by whichever method suits its shape."""
 
 import math
+import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,8 +58,9 @@ def _depthwise(
         # A whole row as the inner loop. Only a stride makes this a copy.
         seen = np.moveaxis(seen, len(window), -2).reshape(*shape[:-2], *window, -1)
         filters = np.tile(filters, shape[-2])
-    axes = list(range(filters.ndim))
-    return np.reshape(np.einsum(seen, [..., *axes], filters, axes, [..., axes[-1]]), shape)
+    taps = string.ascii_uppercase[: len(window)]
+    out: Array = np.einsum(f"...{taps}c,{taps}c->...c", seen, filters)
+    return out.reshape(shape)
 
 
 def _spread(

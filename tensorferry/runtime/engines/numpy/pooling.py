@@ -42,7 +42,8 @@ def _reduce_axis(
     count = (len(x) + sum(pads) - taps) // stride + 1
     if taps > max(count, _FEW_TAPS) and not any(pads):
         windows = sliding_window_view(x, taps, axis=0)[::stride]
-        return np.swapaxes(combine.reduce(windows, axis=-1, dtype=x.dtype), 0, axis)
+        out: Array = combine.reduce(windows, axis=-1, dtype=x.dtype)
+        return out.swapaxes(0, axis)
 
     def seen_by(offset: int) -> tuple[slice, Array]:
         """The positions at which this tap is inside the input, and what it reads there."""
@@ -58,4 +59,4 @@ def _reduce_axis(
         out = np.full_like(x, identity, shape=(count, *x.shape[1:]))
     for positions, values in parts:
         combine(out[positions], values, out=out[positions])
-    return np.swapaxes(out, 0, axis)
+    return out.swapaxes(0, axis)

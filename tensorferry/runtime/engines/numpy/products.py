@@ -10,12 +10,15 @@ import numpy as np
 from tensorferry.dtypes import Array
 from tensorferry.runtime.engines.numpy.patches import Padding, patches
 
-_TILE_BYTES = 1 << 19
-"""Patches are copied out this much at a time, so that they are still in cache when they are multiplied."""
 _SMALL_PRODUCT = 1_000_000
 """Up to this many multiplications, OpenBLAS with AVX-512 neither repacks the operands nor wakes threads."""
+_SMALL_TILE_BYTES = 1 << 18
+"""Patches are copied out a tile at a time, so that they are still in cache when they are multiplied."""
+_LARGE_TILE_BYTES = 1 << 22
+"""A larger product pays to repack the filters and to wait for threads, so there should be few of them."""
+_FEWEST_ROWS = 48
 _LANES = 16
-"""A product with fewer columns than a vector register holds takes as long as a full one."""
+"""BLAS computes columns a vector register at a time, or a very few of them at half speed."""
 
 # Rough costs, in multiplications by BLAS.
 _COPY_COST = 8
@@ -37,27 +40,27 @@ def convolve(
             # The band's zeros carry an infinity or a NaN to outputs that it should not reach.
             if np.isfinite(out).all():
                 return out
-    return multiply(patches(x, window, strides, padding, dilations), filters)
+    return _multiply(patches(x, window, strides, padding, dilations), filters)
 
 
-def multiply(patches: Array, filters: Array) -> Array:
+def _multiply(seen: Array, filters: Array) -> Array:
     matrix = filters.reshape(-1, filters.shape[-1])
     depth, outputs = matrix.shape
-    positions = patches.shape[: filters.ndim - 1]
-    out = np.empty((*positions, outputs), patches.dtype)
-    for tile in _tiles(positions, _tile_rows(patches, depth, outputs)):
-        np.matmul(patches[tile].reshape(-1, depth), matrix, out=out[tile].reshape(-1, outputs))
+    positions = seen.shape[: filters.ndim - 1]
+    out = np.empty((*positions, outputs), seen.dtype)
+    for tile in _tiles(positions, _tile_rows(seen, depth, outputs)):
+        np.matmul(seen[tile].reshape(-1, depth), matrix, out=out[tile].reshape(-1, outputs))
     return out
 
 
-def _tile_rows(patches: Array, depth: int, outputs: int) -> int:
-    cached = _TILE_BYTES // (depth * patches.itemsize)
-    small = _SMALL_PRODUCT // (depth * outputs)
-    if small >= 64:
-        return max(min(small, cached), 1)
-    if patches.flags.c_contiguous:  # A 1x1 filter: there is nothing to copy.
-        return patches.size
-    return max(cached, 2 * outputs)  # BLAS repacks the filters for each tile, which few rows would not repay.
+def _tile_rows(seen: Array, depth: int, outputs: int) -> int:
+    row_bytes = depth * seen.itemsize
+    small = min(_SMALL_PRODUCT // (depth * outputs), _SMALL_TILE_BYTES // row_bytes)
+    if small >= _FEWEST_ROWS:
+        return small
+    if seen.flags.c_contiguous:  # A 1x1 filter: there is nothing to copy.
+        return seen.size
+    return max(_LARGE_TILE_BYTES // row_bytes, outputs)
 
 
 def _tiles(shape: Sequence[int], limit: int) -> Iterator[tuple[int | slice, ...]]:
@@ -96,7 +99,7 @@ def _in_blocks(
         (*padding[:-1], (before, after + overhang)),
         dilations,
     )
-    out = multiply(wide, band.reshape(*window, span, channels, block * outputs))
+    out = _multiply(wide, band.reshape(*window, span, channels, block * outputs))
     return np.ascontiguousarray(out.reshape(*out.shape[:-2], -1, outputs)[..., :width, :])
 
 
@@ -107,7 +110,7 @@ def _best_block(filter_shape: tuple[int, ...], stride: int, rows: int, width: in
 
     def cost(block: int) -> int:
         depth = runs * (taps + (block - 1) * stride) * channels
-        columns = math.ceil(block * outputs / _LANES) * _LANES
+        columns = min(math.ceil(block * outputs / _LANES) * _LANES, 2 * block * outputs)
         each_patch = runs * _RUN_COST + depth * (_COPY_COST + columns)
         band = _SETUP_COST + depth * columns * _BAND_COST if block > 1 else 0
         return band + rows * math.ceil(width / block) * each_patch
