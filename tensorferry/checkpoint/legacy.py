@@ -110,7 +110,7 @@ class LegacyReader:
                 out[...] = values[boxes.as_index(part)]
         return arrays
 
-    def verify(self, progress: Progress | None = None) -> None:
+    def verify(self, progress: Progress | None = None) -> bool:
         needed = [
             each
             for name, spec in self.specs.items()
@@ -118,6 +118,7 @@ class LegacyReader:
         ]
         for _ in self._decode(needed, progress):
             pass
+        return True
 
     def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
         """The copy is a bundle: V1 is only ever read."""

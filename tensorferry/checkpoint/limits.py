@@ -5,6 +5,8 @@ from typing import Final
 from filesystems.ops import MIB
 
 MAX_INDEX_BYTES: Final = 256 * MIB
+MAX_SAFETENSORS_HEADER_BYTES: Final = 100_000_000
+"""As in the safetensors library."""
 MAX_TENSORS: Final = 1_000_000
 """Each slice of a partitioned tensor counts as one more."""
 MAX_RANK: Final = 64

@@ -54,9 +54,9 @@ def load(
     return with_reader(uri, read)
 
 
-def verify(uri: Uri, *, progress: Progress | None = None) -> None:
+def verify(uri: Uri, *, progress: Progress | None = None) -> bool:
     """Check every tensor against its checksum. A `DataLossError` names the damaged tensor and file."""
-    with_reader(uri, lambda reader: reader.verify(progress))
+    return with_reader(uri, lambda reader: reader.verify(progress))
 
 
 def copy(

@@ -1,5 +1,6 @@
 """From any natural spelling of a checkpoint's path to a reader of the right format."""
 
+import contextlib
 import errno
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from tensorferry.checkpoint.damage import quoted, refuse_other_format
 from tensorferry.checkpoint.legacy import SHARD_SUFFIX, LegacyReader, shard_uris
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES
 from tensorferry.checkpoint.reader import Reader
+from tensorferry.checkpoint.safetensors.naming import MODEL_NAMES, checkpoints_among, is_safetensors
+from tensorferry.checkpoint.safetensors.reader import open_safetensors, starts_like_safetensors
 from tensorferry.checkpoint.snapshot import NO_SUCH_FILE, Snapshot
 from tensorferry.checkpoint.state_file import STATE_FILE, local_names, read_state
 from tensorferry.checkpoint.table.footer import MAGIC
@@ -25,13 +28,35 @@ _MOST_FILES_PROBED = 32
 def open_reader(uri: Uri) -> Reader:
     """Open a prefix, a checkpoint's file, a folder or a state file. A bundle's prefix costs one request."""
     path = absolute(uri)  # Files are opened later, when the current folder may have changed.
-    if reader := _open_bundle(path):
+    if reader := _open_exactly(path):
         return reader
+    try:
+        return _search(path)
+    except (FileNotFoundError, PermissionError, fs.UnsupportedError):
+        if reader := _open_unlisted_model(path):
+            return reader
+        raise
+
+
+def _open_exactly(path: str) -> Reader | None:
+    return open_safetensors(path) if is_safetensors(path) else _open_bundle(path)
+
+
+def _open_unlisted_model(folder: str) -> Reader | None:
+    """A web server shows no folders, and a bucket may forbid listing, but a model's names are known."""
+    for name in MODEL_NAMES:
+        with contextlib.suppress(PermissionError):
+            if reader := open_safetensors(join(folder, name)):
+                return reader
+    return None
+
+
+def _search(path: str) -> Reader:
     if _is_folder(path):
         return _open_folder(path)
     if basename(path) == STATE_FILE and fs.exists(path) and not _is_table(path):
         return _open_folder(parent(path))
-    if reader := _open_legacy(path):
+    if not is_safetensors(path) and (reader := _open_legacy(path)):
         return reader
     raise FileNotFoundError(errno.ENOENT, "No checkpoint has this name or prefix", path)
 
@@ -44,7 +69,7 @@ def _open_bundle(path: str) -> Reader | None:
 
 
 def _open_legacy(path: str) -> Reader | None:
-    """Open a V1 file or the stem of its shards. Another kind of file is refused as what it is."""
+    """Open a V1 file or the stem of its shards. Another kind of file is taken for what it is."""
     name = basename(path)
     stem = SHARD_SUFFIX.sub("", prefix_of(name))
     try:
@@ -54,6 +79,8 @@ def _open_legacy(path: str) -> Reader | None:
     if name in siblings and name == prefix_of(name):
         if not _is_table(path):
             with Download(path) as source:
+                if starts_like_safetensors(source):
+                    return open_safetensors(path)
                 refuse_other_format(source, path)
         return LegacyReader(shard_uris(path))
     if sharded := [each for each in _sharded(siblings) if SHARD_SUFFIX.sub("", each) == stem]:
@@ -82,12 +109,13 @@ def _open_folder(folder: str) -> Reader:
 
 def _open_named(folder: str, name: str) -> Reader | None:
     path = join(folder, name)
-    return _open_bundle(path) or (_open_legacy(path) if name else None)
+    return _open_exactly(path) or (_open_legacy(path) if name else None)
 
 
 def _checkpoints_in(folder: str) -> list[str]:
     names = _file_names(folder)
-    if found := [prefix_of(name) for name in names if name.endswith(INDEX_SUFFIX)] + _sharded(names):
+    bundles = [prefix_of(name) for name in names if name.endswith(INDEX_SUFFIX)]
+    if found := bundles + _sharded(names) + checkpoints_among(names):
         return found
     # Nothing in its name marks an unsharded V1 file.
     probed = names[:_MOST_FILES_PROBED]

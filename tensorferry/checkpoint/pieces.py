@@ -40,8 +40,9 @@ class Piece(NamedTuple):
 class DataFiles:
     """The shards of a checkpoint by number, each opened on first need and pinned to one version."""
 
-    def __init__(self, uris: Mapping[int, str]) -> None:
+    def __init__(self, uris: Mapping[int, str], versions: Mapping[int, str | None] | None = None) -> None:
         self.uris = uris
+        self._versions = versions or {}
         self._open: dict[int, Download] = {}
 
     def read(self, ranges: Sequence[Range], advance: Advance | None) -> list[int]:
@@ -92,7 +93,7 @@ class DataFiles:
 
     def _source(self, shard: int) -> Download:
         if shard not in self._open:
-            opened = Download(self.uris[shard])
+            opened = Download(self.uris[shard], self._versions.get(shard))
             if self._open.setdefault(shard, opened) is not opened:  # Another thread was quicker.
                 opened.close()
         return self._open[shard]

@@ -64,8 +64,8 @@ class Reader(Protocol):
     def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
         """An array for each request, fetched as one parallel batch. All that is read whole is verified."""
 
-    def verify(self, progress: Progress | None = None) -> None:
-        """Check every stored byte, in bounded memory."""
+    def verify(self, progress: Progress | None = None) -> bool:
+        """Check every stored byte, in bounded memory. False, with a warning, if checksums are lacking."""
 
     def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
         """Write a verified copy, which shows only once it is whole."""

@@ -6,13 +6,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from filesystems.ops import crc32c_concat, parallel_map
+from filesystems.ops import MIB, crc32c_concat, parallel_map
 from filesystems.progress import Meter, Progress
 from tensorferry.checkpoint.arrays import byte_view
 from tensorferry.checkpoint.pieces import DataFiles, Piece
 
 Check: TypeAlias = Callable[[Piece, memoryview], object]
 
+VERIFY_WINDOW = 48 * MIB
+COPY_WINDOW = 12 * MIB
+"""Smaller, since the upload has buffers of its own."""
 _LANES = 12
 
 

@@ -41,8 +41,8 @@ class Renamed:
             [each._replace(name=self._stored_names[each.name]) for each in requests], progress
         )
 
-    def verify(self, progress: Progress | None = None) -> None:
-        self._reader.verify(progress)
+    def verify(self, progress: Progress | None = None) -> bool:
+        return self._reader.verify(progress)
 
     def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
         raise UnsupportedError("A view has no files of its own to copy", self.uri)

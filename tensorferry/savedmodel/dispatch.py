@@ -7,18 +7,17 @@ from tensorferry.savedmodel.folder import VARIABLES, Folder, is_saved_model
 from tensorferry.savedmodel.writing import copy_saved_model
 
 
-def verify(uri: Uri, *, progress: Progress | None = None) -> None:
+def verify(uri: Uri, *, progress: Progress | None = None) -> bool:
     """Check every tensor against its checksum, and that a SavedModel has all that its graphs need.
 
-    Damage raises `DataLossError`, naming the tensor and the file.
+    Damage raises `DataLossError`, naming the tensor and the file. The result is False, with a warning, if a
+    file has no checksums, as when another tool wrote it as safetensors.
     """
     if not is_saved_model(uri):
-        loading.verify(uri, progress=progress)
-        return
+        return loading.verify(uri, progress=progress)
     folder = Folder(uri)
     folder.verify_all_but_tensors()
-    if folder.has_checkpoint():
-        loading.verify(join(folder.uri, VARIABLES), progress=progress)
+    return not folder.has_checkpoint() or loading.verify(join(folder.uri, VARIABLES), progress=progress)
 
 
 def copy(

@@ -1,12 +1,6 @@
-"""Saving a bundle atomically, in steps that different processes can take.
+"""Saving a bundle atomically, as `publishing` describes, in steps that different processes can take."""
 
-Data files are created under names that nothing else uses, the index is swapped in by compare-and-swap, and
-only then do the files of the replaced index go. So the index always names whole files of its own.
-"""
-
-import errno
 import secrets
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -20,15 +14,10 @@ from tensorferry.checkpoint.bundle.index import decode_index, encode_index
 from tensorferry.checkpoint.bundle.naming import data_uri, index_uri
 from tensorferry.checkpoint.bundle.shard import Part, write_parts
 from tensorferry.checkpoint.damage import blaming
-from tensorferry.checkpoint.limits import MAX_INDEX_BYTES, MAX_SHARDS
+from tensorferry.checkpoint.limits import MAX_SHARDS
 from tensorferry.checkpoint.pieces import Piece
+from tensorferry.checkpoint.publishing import current_index, discard, expectation, swap_index
 from tensorferry.checkpoint.snapshot import NO_SUCH_FILE, Snapshot
-
-_CONFLICTS = (FileExistsError, fs.VersionMismatchError)
-_REFUSALS = {errno.EEXIST, errno.ESTALE, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS}
-"""After these a write is known to be over. After any other it may yet land."""
-_LOST_REPLIES = (*_CONFLICTS, PermissionError, fs.UnavailableError, ConnectionError, TimeoutError)
-"""What a write that went well can end in, when its reply is lost and it is tried again."""
 
 
 @dataclass(frozen=True)
@@ -46,21 +35,15 @@ class Draft:
     @classmethod
     def begin(cls, prefix: str, *, shards: int = 1, atomic: bool = True, durable: bool = True) -> Self:
         """Look at what is there, in one round trip, and choose the names. Nothing is written."""
-        guarantees = fs.guarantees(prefix)
-        exclusive = Guarantee.CREATE_IF_ABSENT in guarantees
+        exclusive = Guarantee.CREATE_IF_ABSENT in fs.guarantees(prefix)
         previous, names_taken = _survey(prefix, shards, exclusive)
-        if previous and atomic and Guarantee.ATOMIC_WRITES not in guarantees:
-            raise fs.UnsupportedError(
-                "This backend cannot replace a checkpoint atomically; use a new name, or pass atomic=False",
-                prefix,
-            )
+        expect_index = expectation(prefix, previous, atomic=atomic)
         if_absent = fs.ABSENT if exclusive else fs.ANY
         if previous is None:
-            draft = cls(prefix, shards, durable, if_absent, if_absent, ())
+            draft = cls(prefix, shards, durable, if_absent, expect_index, ())
             return draft.renamed(shards) if names_taken else draft
-        swap = previous.version if Guarantee.COMPARE_AND_SWAP in guarantees else None
         replaced = tuple(_files_named(previous, prefix))
-        return cls(prefix, shards, durable, if_absent, swap or fs.ANY, replaced).renamed(shards)
+        return cls(prefix, shards, durable, if_absent, expect_index, replaced).renamed(shards)
 
     def renamed(self, shards: int = 1) -> Self:
         """The same draft with other, random names for its data files."""
@@ -99,55 +82,25 @@ class Draft:
         except BaseException:
             discard(own_files)
             raise
-        try:
-            with Upload(
-                index_uri(self.prefix), expect=self.expect_index, durable=self.durable, size=len(index)
-            ) as sink:
-                sink.lend(index)
-        except OSError as error:
-            if not self._landed_despite(error, index, own_files):
-                if isinstance(error, _CONFLICTS):
-                    message = "Another writer changed this checkpoint during the save, and its version stands"
-                    raise fs.VersionMismatchError(message, self.prefix) from error
-                raise
-        discard(set(self.replaced_files).difference(own_files))
-
-    def _landed_despite(self, error: OSError, index: bytes, own_files: Sequence[str]) -> bool:
-        """Find out what a failed commit did, and remove our data only if no index can ever name it."""
-        try:
-            current = Snapshot.take(index_uri(self.prefix), MAX_INDEX_BYTES)
-        except OSError:
-            return False
-        if current and current.data == index:
-            return isinstance(error, _LOST_REPLIES)
-        if error.errno in _REFUSALS:
-            discard(set(own_files).difference(_files_named(current, self.prefix) if current else ()))
-        return False
-
-
-def discard(uris: Iterable[str]) -> None:
-    """Remove files that no index names. They only waste space, so a failure is a warning."""
-
-    def remove(uri: str) -> OSError | None:
-        try:
-            fs.remove(uri)
-        except OSError as error:
-            return None if isinstance(error, FileNotFoundError) else error
-        return None
-
-    for error in filter(None, parallel_map(remove, uris)):
-        warnings.warn(
-            f"A data file that is no longer needed was left behind: {error}", RuntimeWarning, stacklevel=2
+        swap_index(
+            index_uri(self.prefix),
+            index,
+            self.expect_index,
+            own_files,
+            lambda current: _files_named(current, self.prefix),
+            checkpoint=self.prefix,
+            durable=self.durable,
         )
+        discard(set(self.replaced_files).difference(own_files))
 
 
 def _survey(prefix: str, shards: int, exclusive: bool) -> tuple[Snapshot | None, bool]:
     """The index at `prefix`, and whether a crashed save left a file under one of the usual names."""
 
     def look(shard: int | None) -> Any:
+        if shard is None:
+            return current_index(index_uri(prefix))
         try:
-            if shard is None:
-                return Snapshot.take(index_uri(prefix), MAX_INDEX_BYTES)
             with Download(data_uri(prefix, shard, shards)) as source:  # `exists` would look for a folder too.
                 return source.stat()
         except NO_SUCH_FILE:
@@ -155,7 +108,7 @@ def _survey(prefix: str, shards: int, exclusive: bool) -> tuple[Snapshot | None,
         except PermissionError:
             if not exclusive:
                 raise
-            return None  # One who may only create can go on: the writes are conditional.
+            return None  # As for the index.
 
     previous, *taken = parallel_map(look, [None, *range(shards)])
     return previous, any(taken)

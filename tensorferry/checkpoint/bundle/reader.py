@@ -20,7 +20,7 @@ from tensorferry.checkpoint.damage import blaming, refuse_lfs_pointer
 from tensorferry.checkpoint.fetch import Fetch
 from tensorferry.checkpoint.pieces import DataFiles, Piece
 from tensorferry.checkpoint.reader import Request, require_readable, target_of
-from tensorferry.checkpoint.scan import Check, scan
+from tensorferry.checkpoint.scan import COPY_WINDOW, VERIFY_WINDOW, Check, scan
 from tensorferry.checkpoint.snapshot import Snapshot
 from tensorferry.dtypes import Array
 from tensorferry.proto.tensor_pb2 import DT_STRING, DT_VARIANT
@@ -34,9 +34,6 @@ None is the whole. A plain tuple, since there is one for every tensor.
 
 _UNCHECKED_ALLOCATION = 32 * MIB
 """A read that allocates less than this does not first spend a round trip on the files' sizes."""
-_VERIFY_WINDOW = 48 * MIB
-_COPY_WINDOW = 12 * MIB
-"""Smaller, since the upload has buffers of its own."""
 
 
 class BundleReader:
@@ -74,11 +71,12 @@ class BundleReader:
         self._vouch_for({piece.shard for _, piece, box, _ in shares if box is not None})
         return arrays
 
-    def verify(self, progress: Progress | None = None) -> None:
+    def verify(self, progress: Progress | None = None) -> bool:
         pieces = self._stored_pieces()
         with self._explaining(pieces):
-            for _ in self._scan(pieces, _VERIFY_WINDOW, progress):
+            for _ in self._scan(pieces, VERIFY_WINDOW, progress):
                 pass
+        return True
 
     def copy_to(self, uri: str, *, atomic: bool, durable: bool, progress: Progress | None = None) -> None:
         """The pieces keep their bytes, so variants and partitions survive; the shards become one."""
@@ -92,7 +90,7 @@ class BundleReader:
 
         def chunks() -> Iterator[memoryview]:
             with self._explaining(pieces):
-                yield from self._scan(pieces, _COPY_WINDOW, progress)
+                yield from self._scan(pieces, COPY_WINDOW, progress)
 
         def write(draft: Draft) -> list[Piece]:
             with draft.open_shard(0, size) as sink:

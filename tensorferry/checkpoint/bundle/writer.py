@@ -9,6 +9,7 @@ from tensorferry.checkpoint.bundle.index import check_count
 from tensorferry.checkpoint.bundle.naming import INDEX_SUFFIX
 from tensorferry.checkpoint.bundle.shard import Part, check_name, stored_size
 from tensorferry.checkpoint.pieces import Piece
+from tensorferry.checkpoint.safetensors.naming import is_safetensors
 from tensorferry.dtypes import Array
 
 _NAMING_ATTEMPTS = 4
@@ -46,6 +47,8 @@ def publish(
     big_endian: bool = False,
 ) -> None:
     """Take every step of a save. `write` makes shard 0, and is called again if a rival takes its name."""
+    if is_safetensors(uri):
+        raise ValueError(f"A TensorFlow checkpoint cannot be named {uri!r}; `convert` changes the format")
     draft = Draft.begin(uri.removesuffix(INDEX_SUFFIX), atomic=atomic, durable=durable)
     for attempts_left in reversed(range(_NAMING_ATTEMPTS)):
         try:

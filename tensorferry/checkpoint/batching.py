@@ -1,0 +1,46 @@
+"""Going through a checkpoint that need not fit in memory."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from filesystems.ops import MIB
+from filesystems.progress import Advance, Progress
+from tensorferry.checkpoint.reader import Reader, Request
+from tensorferry.dtypes import Array
+
+_BATCH_BYTES = 64 * MIB
+
+
+def batches(sizes: Mapping[str, int], most_bytes: int) -> list[list[str]]:
+    """The names in order, in runs of at most `most_bytes`. A larger tensor is a run by itself."""
+    runs: list[list[str]] = []
+    held = 0
+    for name, size in sizes.items():
+        if not runs or held + size > most_bytes:
+            runs.append([])
+            held = 0
+        runs[-1].append(name)
+        held += size
+    return runs
+
+
+def read_in_batches(reader: Reader, names: Iterable[str], advance: Advance) -> Iterator[Array]:
+    """Each tensor in turn, whole and verified. `advance` is told of their `nbytes`."""
+    sizes = {name: reader.specs[name].nbytes for name in names}
+    for batch in batches(sizes, _BATCH_BYTES):
+        progress = scaled(advance, sum(sizes[name] for name in batch))
+        waiting = reader.read([Request(name) for name in batch], progress)[::-1]
+        while waiting:
+            yield waiting.pop()  # So that each is freed as soon as the caller is done with it.
+
+
+def scaled(advance: Advance, size: int) -> Progress:
+    """The progress of one step, as `size` bytes of a longer job."""
+    reported = 0
+
+    def progress(done: int, total: int) -> None:
+        nonlocal reported
+        reached = size * done // total if total else size
+        advance(reached - reported)
+        reported = reached
+
+    return progress
