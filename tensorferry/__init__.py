@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tensorferry.checkpoint.converting import convert
     from tensorferry.checkpoint.lazy import Checkpoint, StoredTensor, open_checkpoint
     from tensorferry.checkpoint.loading import load
     from tensorferry.checkpoint.saving import save
@@ -20,6 +21,7 @@ __all__ = [
     "SavedModel",
     "Sparse",
     "StoredTensor",
+    "convert",
     "copy",
     "latest_saved_model",
     "load",
@@ -38,6 +40,7 @@ _HOMES = {
     "SavedModel": "savedmodel.model",
     "Sparse": "savedmodel.composites",
     "StoredTensor": "checkpoint.lazy",
+    "convert": "checkpoint.converting",
     "copy": "savedmodel.dispatch",
     "latest_saved_model": "savedmodel.versions",
     "load": "checkpoint.loading",

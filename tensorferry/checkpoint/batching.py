@@ -8,6 +8,7 @@ from tensorferry.checkpoint.reader import Reader, Request
 from tensorferry.dtypes import Array
 
 _BATCH_BYTES = 64 * MIB
+_STRETCH_ELEMENTS = 1 << 16
 
 
 def batches(sizes: Mapping[str, int], most_bytes: int) -> list[list[str]]:
@@ -31,6 +32,12 @@ def read_in_batches(reader: Reader, names: Iterable[str], advance: Advance) -> I
         waiting = reader.read([Request(name) for name in batch], progress)[::-1]
         while waiting:
             yield waiting.pop()  # So that each is freed as soon as the caller is done with it.
+
+
+def stretches(array: Array) -> Iterator[Array]:
+    """The elements in flat runs, so short that arithmetic on one stays in the cache."""
+    flat = array.reshape(-1)
+    return (flat[start : start + _STRETCH_ELEMENTS] for start in range(0, flat.size, _STRETCH_ELEMENTS))
 
 
 def scaled(advance: Advance, size: int) -> Progress:

@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Sequence
 
 import filesystems as fs
-from tensorferry.cli import checking, demo, emulator, files, inspecting, running
+from tensorferry.cli import checking, converting, demo, differences, emulator, files, inspecting, running
 from tensorferry.cli.terminal import complain, printable
 
 __all__ = ["main"]
 
-_FAMILIES = (files, inspecting, running, checking, emulator, demo)
+_FAMILIES = (files, inspecting, converting, differences, running, checking, emulator, demo)
 # What bad input or a failing store raises. Anything else is a bug, and keeps its traceback.
 _EXPECTED = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError, MemoryError, fs.PluginError)
 

@@ -1,6 +1,7 @@
 """`inspect` and `verify`."""
 
 from argparse import Namespace
+from typing import Any
 
 import tensorferry
 from tensorferry.cli.commands import Commands, command
@@ -11,6 +12,7 @@ def declare(commands: Commands) -> None:
     parser = command(commands, "inspect", inspect, json=True)
     parser.add_argument("uri")
     parser.add_argument("--weights-only", action="store_true", help="plain names, without training state")
+    parser.add_argument("--stats", action="store_true", help="read the values: NaN, infinity, min, max, mean")
     parser.add_argument(
         "--tag", action="append", help="a tag of the SavedModel's meta graph; may be repeated"
     )
@@ -24,20 +26,42 @@ def inspect(given: Namespace) -> None:
     from tensorferry.savedmodel import is_saved_model, open_saved_model
 
     if is_saved_model(given.uri):
-        report = reports.of_model(open_saved_model(given.uri, given.tag))
+        model = open_saved_model(given.uri, given.tag)
+        report, checkpoint = reports.of_model(model), model.checkpoint
+        weights_only = False
         draw = outline.of_model
     else:
-        with tensorferry.open_checkpoint(given.uri, weights_only=given.weights_only) as checkpoint:
+        weights_only = given.weights_only
+        with tensorferry.open_checkpoint(given.uri, weights_only=weights_only) as checkpoint:
             report = reports.of_checkpoint(checkpoint)
         draw = outline.of_checkpoint
+    if given.stats:
+        _add_statistics(report, None if checkpoint is None else checkpoint.uri, weights_only)
     if given.json:
         say_json(report)
     else:
         outline.show(draw(report))
+        if given.stats:
+            outline.show_faults(report)
+
+
+def _add_statistics(report: dict[str, Any], uri: str | None, weights_only: bool) -> None:
+    from tensorferry.checkpoint.loading import with_reader
+    from tensorferry.checkpoint.statistics import statistics
+    from tensorferry.checkpoint.weights import weights_view
+    from tensorferry.cli import reports
+
+    found = {}
+    if uri is not None:
+        with progress_bar("Reading") as progress:
+            found = with_reader(
+                uri, lambda reader: statistics(weights_view(reader) if weights_only else reader, progress)
+            )
+    reports.add_statistics(report, found)
 
 
 def verify(given: Namespace) -> None:
     """Check every tensor of a checkpoint or SavedModel against its checksum."""
     with progress_bar("Verifying") as progress:
-        tensorferry.verify(given.uri, progress=progress)
-    say(f"OK {given.uri}")
+        checked = tensorferry.verify(given.uri, progress=progress)
+    say(f"OK {given.uri}" if checked else f"NO CHECKSUMS {given.uri}: only its layout was checked")

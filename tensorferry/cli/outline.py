@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tensorferry.checkpoint.damage import quoted
 from tensorferry.cli.reports import Report
-from tensorferry.cli.terminal import counted, printable, say, size_text
+from tensorferry.cli.terminal import counted, printable, say, size_text, type_text
 
 _DEEPEST = 32
 _WIDEST_LABEL = 72
@@ -45,6 +46,16 @@ def show(root: Node) -> None:
         say(f"{label:{width}}  {detail}".rstrip())
 
 
+def show_faults(report: Report) -> None:
+    """The verdict of `--stats`, since a long tree would hide it."""
+    names = report["not_finite"]
+    say(
+        f"NaN or infinity in {counted(len(names), 'tensor')}: {quoted(names)}"
+        if names
+        else "No NaN or infinity"
+    )
+
+
 def _rows(nodes: Sequence[Node], indent: str) -> list[tuple[str, str]]:
     rows = []
     for node in nodes:
@@ -57,7 +68,7 @@ def _rows(nodes: Sequence[Node], indent: str) -> list[tuple[str, str]]:
 def _signature(name: str, signature: Report) -> Node:
     missing = signature["unsupported_ops"]
     ends = [
-        Node(f"{direction} {key}", f"{spec['kind']} ".removeprefix("dense ") + _type(spec))
+        Node(f"{direction} {key}", f"{spec['kind']} ".removeprefix("dense ") + type_text(spec))
         for direction, specs in [("in ", signature["inputs"]), ("out", signature["outputs"])]
         for key, spec in specs.items()
     ]
@@ -94,16 +105,16 @@ def _natural(name: str) -> list[str]:
 
 
 def _detail(tensor: Report) -> str:
-    return f"{_type(tensor):28} {size_text(tensor['bytes']):>10}"
+    found = _statistics(tensor["stats"]) if "stats" in tensor else ""
+    return f"{type_text(tensor):28} {size_text(tensor['bytes']):>10}  {found}"
 
 
-def _type(tensor: Report) -> str:
-    sizes = (
-        ["..."]
-        if tensor["shape"] is None
-        else ["?" if size is None else str(size) for size in tensor["shape"]]
-    )
-    return f"{tensor['dtype']}[{', '.join(sizes)}]"
+def _statistics(found: Report) -> str:
+    faults = [
+        f"{found[kind]:,} {label}" for kind, label in [("nan", "NaN"), ("inf", "infinite")] if found[kind]
+    ]
+    figures = [f"{kind} {found[kind]:.4g}" for kind in ("min", "max", "mean") if found[kind] is not None]
+    return ", ".join(faults + figures)
 
 
 def _total(tensors: Report) -> str:

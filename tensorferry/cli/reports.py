@@ -1,9 +1,13 @@
-"""What `inspect` finds, as plain data: printed as it is for `--json`, and otherwise drawn by `outline`."""
+"""What `inspect` and `diff` find, as plain data: printed as it is for `--json`, and otherwise drawn."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tensorferry import Checkpoint
+from tensorferry import Checkpoint, dtypes
+from tensorferry.checkpoint.comparing import Comparison
+from tensorferry.checkpoint.reader import Reader, Spec
+from tensorferry.checkpoint.statistics import Statistics
 from tensorferry.savedmodel import SavedModel, TensorSpec
 
 Report: TypeAlias = dict[str, Any]
@@ -37,6 +41,45 @@ def of_model(model: SavedModel) -> Report:
         "assets": model.assets.sizes,
         "tensors": {} if model.checkpoint is None else _tensors(model.checkpoint),
     }
+
+
+def add_statistics(report: Report, found: Mapping[str, Statistics]) -> None:
+    tensors = report["tensors"]
+    for name in found.keys() & tensors.keys():
+        tensors[name]["stats"] = found[name]._asdict()
+    report["not_finite"] = [name for name, each in found.items() if each.nan or each.inf]
+
+
+def of_comparison(first: Reader, second: Reader, comparison: Comparison) -> Report:
+    def change(name: str) -> Report:
+        elements, largest = comparison.gaps.get(name, (None, None))
+        return {
+            "first": _stored(first.specs[name]),
+            "second": _stored(second.specs[name]),
+            "elements": elements,
+            "largest_difference": _distance(largest),
+        }
+
+    return {
+        "same": not (comparison.only_in_first or comparison.only_in_second or comparison.different),
+        "equal": len(comparison.gaps.keys() - comparison.different),
+        "only_in_first": {name: _stored(first.specs[name]) for name in comparison.only_in_first},
+        "only_in_second": {name: _stored(second.specs[name]) for name in comparison.only_in_second},
+        "different": {name: change(name) for name in comparison.different},
+        "not_compared": comparison.unreadable,
+        "largest_difference": _distance(
+            max((gap.largest or 0 for gap in comparison.gaps.values()), default=0)
+        ),
+    }
+
+
+def _stored(spec: Spec) -> Report:
+    return {"dtype": dtypes.name_of(spec.code), "shape": spec.shape}
+
+
+def _distance(distance: float | None) -> float | str | None:
+    """JSON has no number for infinity."""
+    return "Infinity" if distance == math.inf else distance
 
 
 def _tensors(checkpoint: Checkpoint) -> Report:

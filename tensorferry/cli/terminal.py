@@ -3,7 +3,8 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from filesystems.progress import Progress
 
@@ -28,6 +29,15 @@ def size_text(count: int) -> str:
     from rich.filesize import decimal
 
     return decimal(count)
+
+
+def type_text(tensor: Mapping[str, Any]) -> str:
+    sizes = (
+        ["..."]
+        if tensor["shape"] is None
+        else ["?" if size is None else str(size) for size in tensor["shape"]]
+    )
+    return f"{tensor['dtype']}[{', '.join(sizes)}]"
 
 
 def counted(count: int, noun: str) -> str:

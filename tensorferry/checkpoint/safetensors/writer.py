@@ -11,7 +11,6 @@ from filesystems.progress import Advance, Meter, Progress
 from tensorferry import dtypes
 from tensorferry.checkpoint import limits, publishing
 from tensorferry.checkpoint.batching import batches
-from tensorferry.checkpoint.reader import Spec
 from tensorferry.checkpoint.safetensors import naming
 from tensorferry.checkpoint.safetensors.header import check_storable
 from tensorferry.checkpoint.safetensors.index import Index, decode_index, encode_index
@@ -45,20 +44,19 @@ def save_safetensors(
     progress: Progress | None,
 ) -> None:
     """Save arrays that came from `as_array`."""
-    specs = {
-        name: Spec(dtypes.from_numpy(each.dtype), each.shape, each.nbytes) for name, each in arrays.items()
-    }
-    advance = Meter(progress, sum(spec.nbytes for spec in specs.values())).advance
+    check_storable({name: dtypes.from_numpy(array.dtype) for name, array in arrays.items()})
+    sizes = {name: array.nbytes for name, array in arrays.items()}
+    advance = Meter(progress, sum(sizes.values())).advance
 
     def supply(names: Sequence[str]) -> contextlib.nullcontext[list[Summed]]:
         return contextlib.nullcontext(in_memory({name: arrays[name] for name in names}))
 
-    _save(uri, specs, supply, {}, extras, shard_bytes, atomic=atomic, durable=durable, advance=advance)
+    _save(uri, sizes, supply, {}, extras, shard_bytes, atomic=atomic, durable=durable, advance=advance)
 
 
 def stream_safetensors(
     uri: str,
-    specs: Mapping[str, Spec],
+    sizes: Mapping[str, int],
     arrays: Iterator[tuple[str, Array]],
     metadata: Mapping[str, str],
     extras: Mapping[str, Any],
@@ -67,12 +65,12 @@ def stream_safetensors(
     atomic: bool,
     durable: bool,
 ) -> None:
-    """Save arrays that arrive one at a time, in the order of `specs`, by whose sizes the shards are cut."""
+    """Save arrays that arrive one at a time, in the order of `sizes`, by which the shards are cut."""
 
     def supply(names: Sequence[str]) -> contextlib.AbstractContextManager[list[Summed]]:
         return spooled(itertools.islice(arrays, len(names)))
 
-    _save(uri, specs, supply, metadata, extras, shard_bytes, atomic=atomic, durable=durable, advance=None)
+    _save(uri, sizes, supply, metadata, extras, shard_bytes, atomic=atomic, durable=durable, advance=None)
 
 
 def check_overwrite(uri: str, *, atomic: bool) -> None:
@@ -102,7 +100,7 @@ def publish_shards(
 
 def _save(
     uri: str,
-    specs: Mapping[str, Spec],
+    sizes: Mapping[str, int],
     supply: _Supply,
     metadata: Mapping[str, str],
     extras: Mapping[str, Any],
@@ -112,8 +110,6 @@ def _save(
     durable: bool,
     advance: Advance | None,
 ) -> None:
-    check_storable({name: spec.code for name, spec in specs.items()})
-
     def write(file: str, names: Sequence[str], extras: Mapping[str, Any]) -> int:
         with supply(names) as tensors:
             return write_file(
@@ -122,9 +118,9 @@ def _save(
 
     if not naming.is_sharded(uri):
         check_overwrite(uri, atomic=atomic)
-        write(uri, list(specs), extras)
+        write(uri, list(sizes), extras)
         return
-    shards = batches({name: spec.nbytes for name, spec in specs.items()}, shard_bytes or _SHARD_BYTES)
+    shards = batches(sizes, shard_bytes or _SHARD_BYTES)
 
     def write_shards(files: Sequence[str]) -> Index:
         weight_map, size = {}, 0

@@ -1,0 +1,60 @@
+"""What a checkpoint's values are like, found a few tensors at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from filesystems.progress import Meter, Progress
+from tensorferry import dtypes
+from tensorferry.checkpoint.batching import read_in_batches, stretches
+from tensorferry.checkpoint.reader import Reader
+from tensorferry.dtypes import Array
+
+
+class Statistics(NamedTuple):
+    """`min`, `max` and `mean` are of the finite values, if there are any; of complex ones, their size."""
+
+    nan: int
+    inf: int
+    min: float | None
+    max: float | None
+    mean: float | None
+
+
+def statistics(reader: Reader, progress: Progress | None = None) -> dict[str, Statistics]:
+    """Of every tensor that holds numbers."""
+    names = [
+        name
+        for name, spec in reader.specs.items()
+        if dtypes.has_numpy(spec.code) and dtypes.to_numpy(spec.code) != dtypes.STRING
+    ]
+    meter = Meter(progress, sum(reader.specs[name].nbytes for name in names))
+    return dict(zip(names, map(_summarise, read_in_batches(reader, names, meter.advance)), strict=True))
+
+
+def widened(numbers: Array) -> Array:
+    """The same values in a type that NumPy computes with: a 64-bit integer or float, or complex128."""
+    if numbers.dtype.names:  # A quantised type.
+        numbers = numbers[numbers.dtype.names[0]]
+    name = numbers.dtype.name
+    if name == "uint64":
+        return numbers
+    with np.errstate(invalid="ignore"):  # A signalling NaN is just another NaN.
+        return numbers.astype(np.complex128 if "complex" in name else float if "float" in name else np.int64)
+
+
+def _summarise(array: Array) -> Statistics:
+    nan = inf = 0
+    ends, share_of_mean = [], 0.0
+    for stretch in map(widened, stretches(array)):
+        finite = stretch[np.isfinite(stretch)]
+        if finite.size < stretch.size:
+            nan += (nan_here := int(np.isnan(stretch).sum()))
+            inf += stretch.size - finite.size - nan_here
+        if finite.size:
+            values = np.abs(finite) if finite.dtype.kind == "c" else finite
+            ends += [values.min().item(), values.max().item()]
+            share_of_mean += float((values / array.size).sum())  # Divided first, so that it cannot overflow.
+    if not ends:
+        return Statistics(nan, inf, None, None, None)
+    return Statistics(nan, inf, min(ends), max(ends), share_of_mean * (array.size / (array.size - nan - inf)))

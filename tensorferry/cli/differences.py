@@ -1,0 +1,66 @@
+"""`diff`."""
+
+import contextlib
+import math
+from argparse import Namespace
+from typing import Any
+
+from tensorferry.cli.commands import Commands, command
+from tensorferry.cli.terminal import counted, progress_bar, say, say_json, type_text
+
+
+def declare(commands: Commands) -> None:
+    parser = command(commands, "diff", diff, json=True)
+    parser.add_argument("first")
+    parser.add_argument("second")
+    parser.add_argument("--weights-only", action="store_true", help="plain names, without training state")
+    parser.add_argument(
+        "--tolerance", type=float, default=0, help="the largest difference that counts as none"
+    )
+
+
+def diff(given: Namespace) -> int:
+    """Compare the names, shapes, types and values of two checkpoints. The exit status is 1 if they differ."""
+    from tensorferry.checkpoint.comparing import compare
+    from tensorferry.checkpoint.opening import open_reader
+    from tensorferry.checkpoint.weights import weights_view
+    from tensorferry.cli import reports
+
+    if not given.tolerance >= 0:
+        raise ValueError(f"The tolerance must be zero or more, not {given.tolerance}")
+    with contextlib.ExitStack() as stack:
+        opened = [
+            stack.enter_context(contextlib.closing(open_reader(uri))) for uri in (given.first, given.second)
+        ]
+        first, second = map(weights_view, opened) if given.weights_only else opened
+        progress = stack.enter_context(progress_bar("Comparing"))
+        report = reports.of_comparison(first, second, compare(first, second, given.tolerance, progress))
+    if given.json:
+        say_json(report)
+    else:
+        _show(report)
+    return 0 if report["same"] else 1
+
+
+def _show(report: dict[str, Any]) -> None:
+    for mark, side in [("-", "only_in_first"), ("+", "only_in_second")]:
+        for name, tensor in report[side].items():
+            say(f"{mark} {name}  {type_text(tensor)}")
+    for name, change in report["different"].items():
+        say(f"~ {name}  {_change_text(change)}")
+    for name in report["not_compared"]:
+        say(f"? {name}  not compared: no array can hold it")
+    say(
+        f"{counted(report['equal'], 'tensor')} equal, {len(report['different']):,} different, "
+        f"{len(report['only_in_first']):,} only in the first, {len(report['only_in_second']):,} only in the "
+        f"second; largest difference {float(report['largest_difference']):.6g}"
+    )
+
+
+def _change_text(change: dict[str, Any]) -> str:
+    parts = [" -> ".join(dict.fromkeys(type_text(change[side]) for side in ("first", "second")))]
+    if change["elements"] is not None:
+        parts.append(f"{change['elements']:,} of {math.prod(change['first']['shape']):,} differ")
+    if change["largest_difference"]:
+        parts.append(f"largest difference {float(change['largest_difference']):.6g}")
+    return ", ".join(parts)
