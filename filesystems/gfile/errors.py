@@ -23,6 +23,15 @@ _TENSORFLOW_NAMES: dict[int | None, str] = {
 }
 
 
+def tensorflow_name(error: Exception) -> str:
+    """The class in `tf.errors` that stands for the same cause."""
+    if isinstance(error, OSError):
+        return _TENSORFLOW_NAMES.get(error.errno, "UnknownError")
+    if isinstance(error, MemoryError):
+        return "ResourceExhaustedError"
+    return "InvalidArgumentError" if isinstance(error, ValueError) else "UnknownError"
+
+
 def tensorflow_errors(function: Callable[P, T]) -> Callable[P, T]:
     """In a program that has imported TensorFlow, an `OSError` is also the `tf.errors` class for its cause."""
 
@@ -34,9 +43,7 @@ def tensorflow_errors(function: Callable[P, T]) -> Callable[P, T]:
             theirs = getattr(sys.modules.get("tensorflow"), "errors", None)
             if theirs is None or isinstance(error, theirs.OpError):
                 raise
-            raise _blend(
-                error, getattr(theirs, _TENSORFLOW_NAMES.get(error.errno, "UnknownError"))
-            ) from error
+            raise _blend(error, getattr(theirs, tensorflow_name(error))) from error
 
     return translated
 

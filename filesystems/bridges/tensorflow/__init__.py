@@ -1,0 +1,5 @@
+"""Our schemes inside real TensorFlow, its C++ code included. `docs/tensorflow.md` is the manual."""
+
+from filesystems.bridges.tensorflow.installing import install
+
+__all__ = ["install"]

@@ -1,0 +1,90 @@
+"""TensorFlow's random-access file: it follows a file that grows, and refuses one that was replaced."""
+
+import errno
+import threading
+
+from filesystems.bridges.tensorflow.borrowing import run_to_the_end
+from filesystems.download import Download
+from filesystems.errors import VersionMismatchError, os_error
+from filesystems.readahead import ReadAhead
+
+_SAMPLE = 4096
+_ATTEMPTS = 20
+
+
+class _Version:
+    """One version of the file. It closes when the last thread that reads it lets go."""
+
+    def __init__(self, source: Download) -> None:
+        self.source = source
+        self._ahead = ReadAhead(source)
+        self.entry = source.stat()
+
+    def __del__(self) -> None:
+        self._ahead.close()
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        if offset >= self.entry.size:
+            return 0
+        if len(buffer) <= self.source.tuning.min_range:
+            return self._ahead.read_into(offset, buffer)
+        return run_to_the_end(lambda: self._ahead.read_into(offset, buffer))
+
+
+class Reader:
+    """For any thread. A store shows growth as a new version, which readers of event files wait for."""
+
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+        self._version = _Version(Download(uri))
+        if self._version.entry.is_dir:
+            raise os_error(errno.EISDIR, uri)
+        self._samples: dict[str, tuple[int, bytes]] = {}
+        self._advancing = threading.Lock()
+
+    def read(self, offset: int, buffer: memoryview) -> int:
+        for _ in range(_ATTEMPTS):
+            version = self._version
+            try:
+                count = version.read_into(offset, buffer)
+            except VersionMismatchError:
+                if self._advance(version):
+                    continue
+                raise
+            # A small file is read with one large buffer, right after opening: that is not worth a second look.
+            is_whole_file = offset == 0 and count > 0 and not self._samples
+            if count == len(buffer) or is_whole_file or not self._advance(version):
+                self._remember(offset, buffer[:count])
+                return count
+        raise VersionMismatchError("The file changes faster than it can be read", self._uri)
+
+    def release(self) -> None:
+        del self._version
+
+    def _remember(self, offset: int, data: memoryview) -> None:
+        if len(data):
+            tail = data[-_SAMPLE:]
+            first = self._samples.get("first") or (offset, bytes(data[:_SAMPLE]))
+            self._samples = {"first": first, "latest": (offset + len(data) - len(tail), bytes(tail))}
+
+    def _advance(self, old: _Version) -> bool:
+        """Move to the file's current version, if that continues what has been read."""
+        with self._advancing:
+            if self._version is not old:
+                return True
+            try:
+                new = _Version(Download(self._uri))
+                if new.entry == old.entry or not self._continues(old, new):
+                    return False
+            except FileNotFoundError:
+                return False
+            except VersionMismatchError:
+                return True  # It changed again meanwhile: the caller's next attempt comes back here.
+            self._version = new
+            return True
+
+    def _continues(self, old: _Version, new: _Version) -> bool:
+        return all(
+            new.entry.size > old.entry.size and new.source.read(offset, len(data)) == data
+            for offset, data in self._samples.values()
+        )
