@@ -11,9 +11,9 @@ from filesystems.progress import Progress
 from filesystems.uri import Uri
 from tensorferry import dtypes
 from tensorferry.checkpoint.boxes import Box, Shape
-from tensorferry.checkpoint.loading import read_named
 from tensorferry.checkpoint.opening import open_reader
 from tensorferry.checkpoint.reader import Reader, Request
+from tensorferry.checkpoint.restoring import read_named
 from tensorferry.checkpoint.weights import weights_view
 from tensorferry.dtypes import Array, DType
 

@@ -12,7 +12,8 @@ from filesystems_memory import MemoryBackend
 from tensorferry.checkpoint.bundle import writer
 from tensorferry.checkpoint.bundle.draft import Draft
 from tensorferry.checkpoint.bundle.shard import Part
-from tensorferry.checkpoint.loading import read_named, with_reader
+from tensorferry.checkpoint.loading import with_reader
+from tensorferry.checkpoint.restoring import read_named
 from tests.checkpoint.helpers import DATA
 
 

@@ -100,6 +100,10 @@ class BundleReader:
 
         publish(uri, write, self.extras, atomic=atomic, durable=durable, big_endian=self._index.big_endian)
 
+    def stored_boxes(self, name: str) -> list[Box]:
+        """The slices of a tensor, each of which has a checksum of its own."""
+        return [piece.stored_box for piece in self._index.pieces[name]]
+
     def close(self) -> None:
         self._data.close()
 

@@ -1,0 +1,124 @@
+"""Saving one bundle from all the processes of a job: each writes a data file, and process 0 commits."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import filesystems as fs
+from filesystems.listing import entries
+from filesystems.progress import Meter, Progress
+from filesystems.uri import basename, parent
+from tensorferry.checkpoint import structure
+from tensorferry.checkpoint.bundle.draft import Draft
+from tensorferry.checkpoint.bundle.naming import INDEX_SUFFIX
+from tensorferry.checkpoint.bundle.shard import Part, stored_size
+from tensorferry.checkpoint.capturing import Captured
+from tensorferry.checkpoint.damage import quoted
+from tensorferry.checkpoint.distributed.group import Group, PeerError
+from tensorferry.checkpoint.distributed.plan import Offer, Plan, box_from_json
+from tensorferry.checkpoint.pieces import Piece
+from tensorferry.checkpoint.publishing import discard
+
+
+def save_together(
+    group: Group,
+    uri: str,
+    captured: Captured,
+    extras: Mapping[str, Any],
+    *,
+    atomic: bool,
+    durable: bool,
+    progress: Progress | None,
+) -> None:
+    """Returns in any process only once the checkpoint is committed. The `extras` of process 0 are stored."""
+    prefix = uri.removesuffix(INDEX_SUFFIX)
+    parts = [*(Part(name, array) for name, array in captured.arrays.items()), *captured.slices]
+    draft: Draft | None = None
+
+    def propose() -> dict[str, Any]:
+        nonlocal draft
+        proposal = {
+            "offers": list(map(Offer.of, parts)),
+            "spread": captured.spread,
+            "tree": captured.structure,
+        }
+        if group.rank == 0:
+            draft = Draft.begin(prefix, shards=group.size, atomic=atomic, durable=durable)
+            proposal |= {"count": draft.shard_count, "exclusive": draft.expect_data is fs.ABSENT}
+        return proposal
+
+    proposals = group.share(propose)
+    plan = Plan(
+        [list(map(Offer.from_json, each["offers"])) for each in proposals],
+        [name for each in proposals for name in each["spread"]],
+    )
+    root = functools.reduce(structure.merge, (each["tree"] for each in proposals))
+    if draft is None:
+        expect = fs.ABSENT if proposals[0]["exclusive"] else fs.ANY
+        draft = Draft(prefix, proposals[0]["count"], durable, expect, fs.ANY, ())
+    own = plan.share_of(group.rank, parts)
+    is_empty = not any(each["offers"] for each in proposals)
+    pieces = _write_shards(group, draft, own if own or (is_empty and group.rank == 0) else None, progress)
+    group.share(
+        lambda: None if group.rank else _commit(draft, pieces, {**extras, **structure.as_extras(root)})
+    )
+    if group.rank == 0 and (differing := plan.differing()):
+        warnings.warn(
+            f"The processes hold different values of {quoted(differing)}, and only the first was saved. "
+            "To keep them all, put each under a key of its own, such as the rank",
+            stacklevel=2,
+        )
+
+
+def _write_shards(
+    group: Group, draft: Draft, parts: Sequence[Part] | None, progress: Progress | None
+) -> list[Piece]:
+    """Write this process's file, unless `parts` is None, and return the pieces of all the files."""
+    written = []
+
+    def write() -> list[Piece]:
+        if parts is None:
+            return []
+        size = sum(stored_size(part.array) for part in parts)
+        pieces = draft.write_shard(
+            group.rank, parts, lend=True, size=size, advance=Meter(progress, size).advance
+        )
+        written.append(draft.data_uri(group.rank))
+        return pieces
+
+    try:
+        reports = group.share(write)
+    except Exception as error:
+        # A process that has only lost touch cannot know that process 0 will not commit its file.
+        if group.rank == 0 or isinstance(error, PeerError):
+            discard(written)
+        raise
+    return [
+        Piece(name, code, tuple(shape), box_from_json(box), *place)
+        for report in reports
+        for name, code, shape, box, *place in report
+    ]
+
+
+def _commit(draft: Draft, pieces: Sequence[Piece], extras: Mapping[str, Any]) -> None:
+    with contextlib.suppress(PermissionError):  # One who may only create cannot look.
+        _require_visible(draft, {piece.shard for piece in pieces})
+    draft.commit(pieces, extras)
+
+
+def _require_visible(draft: Draft, shards: set[int]) -> None:
+    """The same path on each machine's own disk would give an index of files that nobody can read together."""
+    first = draft.data_uri(0)
+    try:
+        seen = {
+            name for name, _ in entries(parent(first), basename(first).rpartition(".data-")[0] + ".data-")
+        }
+    except FileNotFoundError:
+        seen = set()
+    if unseen := sorted(shard for shard in shards if basename(draft.data_uri(shard)) not in seen):
+        raise fs.UnsupportedError(
+            f"Process 0 cannot see the file of process {unseen[0]}: save to storage that all of them share",
+            draft.prefix,
+        )
