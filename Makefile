@@ -3,13 +3,17 @@ VENV := .venv
 DEMO_VENV := .venv-demo
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint proto
+.PHONY: demo models test lint proto
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/tensorferry demo
 
 test: $(VENV)/installed
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+# Tests reach only loopback, so the real weights that one of them converts are cached beforehand.
+models: $(VENV)/installed
+	$(BIN)/python -m tests.support.models
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
