@@ -27,8 +27,8 @@ def tiny_buffers(monkeypatch):
     monkeypatch.setattr(fetch, "_RUN_BYTES", 24)
     monkeypatch.setattr(fetch, "_STAGE_BYTES", 200)
     monkeypatch.setattr(arrays, "_CONVERSION_BYTES", 24)
-    monkeypatch.setattr(bundle_reader, "_VERIFY_WINDOW", 50)
-    monkeypatch.setattr(bundle_reader, "_COPY_WINDOW", 50)
+    monkeypatch.setattr(bundle_reader, "VERIFY_WINDOW", 50)
+    monkeypatch.setattr(bundle_reader, "COPY_WINDOW", 50)
 
 
 @pytest.mark.parametrize(
