@@ -11,7 +11,7 @@ from tensorferry.proto.graph_pb2 import GraphDef
 from tensorferry.runtime import planner
 from tensorferry.runtime.errors import GraphError, UnsupportedOpsError
 from tensorferry.runtime.hooks import Hook
-from tensorferry.runtime.nodes import Cut, Port
+from tensorferry.runtime.nodes import Cut, Node, Port
 from tensorferry.runtime.program import Program, running
 from tensorferry.runtime.scope import Library, Scope, survey_all
 from tensorferry.runtime.state import AssetReader, State, TensorReader, Variable
@@ -66,7 +66,7 @@ class Graph:
         arguments = [read_only(as_tensor(value)) for value in feeds.values()]
         with running(hooks, timeout):
             results = self._program(_names(fetches), tuple(feeds), _names(targets)).call(arguments)
-        return _owned(fetches, results)
+        return owned(fetches, results)
 
     def unsupported(
         self, fetches: Sequence[str], feeds: Iterable[str] = (), targets: Sequence[str] = ()
@@ -78,12 +78,7 @@ class Graph:
 
     def _program(self, *names: *tuple[_Names, _Names, _Names]) -> Program:
         if names not in self._programs:
-            with self._planning:
-                cut = self._cut(*names)
-                survey = survey_all(self._scope, cut)
-            if survey.unsupported:
-                raise UnsupportedOpsError(survey.unsupported)
-            self._programs[names] = planner.plan(survey.nodes, cut)
+            self._programs[names] = planner.plan(*needed_nodes(self, *names))
         return self._programs[names]
 
     def _cut(self, fetches: _Names, feeds: _Names, targets: _Names) -> Cut:
@@ -99,13 +94,23 @@ class Graph:
         return port
 
 
+def needed_nodes(graph: Graph, fetches: _Names, feeds: _Names, targets: _Names) -> tuple[list[Node], Cut]:
+    """What a run consists of, in order, for the planner or the compiler."""
+    with graph._planning:
+        cut = graph._cut(fetches, feeds, targets)
+        survey = survey_all(graph._scope, cut)
+    if survey.unsupported:
+        raise UnsupportedOpsError(survey.unsupported)
+    return survey.nodes, cut
+
+
 def _names(names: Sequence[str]) -> _Names:
     if isinstance(names, str):
         raise TypeError(f"expected a list of names, not the string {names!r}")
     return tuple(names)
 
 
-def _owned(names: Sequence[str], results: Sequence[Any]) -> list[Array]:
+def owned(names: Sequence[str], results: Sequence[Any]) -> list[Array]:
     """Feeds, constants and variables are all read-only, so a writable array that is no view is fresh."""
     arrays = []
     seen = set()

@@ -1,9 +1,10 @@
 """Nodes ready to run, and their order."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
+from tensorferry.proto.graph_pb2 import NodeDef
 from tensorferry.runtime.errors import GraphError, OpError
 from tensorferry.runtime.registry import Kernel, Op
 
@@ -26,9 +27,13 @@ class Node:
     """The number of outputs."""
     function: str | None = None
     """The function whose body holds the node."""
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """What the op's builder was given, with which a compiler builds the kernel for its own engine."""
+    definition: NodeDef | None = None
 
     def failure(self, error: Exception) -> OpError:
-        return OpError(self.name, self.op.name, str(error) or type(error).__name__, self.function)
+        name = self.name if self.definition is None else self.definition.name  # Inlining renames nodes.
+        return OpError(name, self.op.name, str(error) or type(error).__name__, self.function)
 
 
 class Unbuilt(NamedTuple):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorferry.proto.graph_pb2 import AttrValue, FunctionDef, NodeDef
 from tensorferry.runtime import attributes, planner, registry
@@ -54,6 +54,12 @@ class Survey:
     callees: list["Function"] = dataclasses.field(default_factory=list)
 
 
+class _Built(NamedTuple):
+    kernel: Kernel
+    attributes: dict[str, Any]
+    callees: list["Function"]
+
+
 class Scope:
     """The nodes of the graph or of one function. Each is built on first need, and once for all plans."""
 
@@ -68,7 +74,7 @@ class Scope:
         self._library = library
         self._function = function
         self._bindings = bindings or {}
-        self._kernels: dict[str, tuple[Kernel, list[Function]]] = {}
+        self._kernels: dict[str, _Built] = {}
 
     def survey(self, cut: Cut) -> Survey:
         survey = Survey()
@@ -112,11 +118,11 @@ class Scope:
             return Unbuilt(name, inputs, controls)
         except Exception as error:
             raise OpError(name, op.name, str(error), self._function) from error
-        kernel, callees = self._kernels[name]
+        kernel, values, callees = self._kernels[name]
         survey.callees += callees
-        return Node(name, op, kernel, inputs, controls, width, self._function)
+        return Node(name, op, kernel, inputs, controls, width, self._function, values, definition)
 
-    def _build(self, definition: NodeDef, op: Op) -> tuple[Kernel, list["Function"]]:
+    def _build(self, definition: NodeDef, op: Op) -> _Built:
         callees: list[Function] = []
 
         def function(ref: FunctionRef) -> Callable[..., Sequence[Any]]:
@@ -126,7 +132,7 @@ class Scope:
 
         site = [Site(definition.name, self._library.state, function)] if op.needs_site else []
         values = self._attributes(definition, op.select(definition.attr))
-        return op.builder(NUMPY, *site, **values), callees
+        return _Built(op.builder(NUMPY, *site, **values), values, callees)
 
     def _attributes(self, definition: NodeDef, names: Iterable[str]) -> dict[str, Any]:
         attrs = definition.attr

@@ -1,32 +1,36 @@
-"""The seam at which an engine turns a part of a graph into a callable."""
+"""The seam at which an engine takes over the running of a graph."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from tensorferry.dtypes import Array
 from tensorferry.runtime import Graph, Hook
 
 
 class Runner(Protocol):
-    """Gives an array for each fetch. Feeds are by tensor name, with the right dtypes, in one order."""
+    """Runs as `Graph.run` does, and gives arrays of its own kind."""
 
-    def __call__(
-        self, feeds: Mapping[str, Array], hooks: Sequence[Hook], timeout: float | None, /
-    ) -> Sequence[Array]: ...
-
-
-Engine: TypeAlias = Callable[[Graph, Sequence[str], Sequence[str]], Runner]
-"""Called once for a signature, with the restored graph, the fetches and the targets."""
-
-
-def _numpy(graph: Graph, fetches: Sequence[str], targets: Sequence[str]) -> Runner:
-    return lambda feeds, hooks, timeout: graph.run(fetches, feeds, targets, hooks=hooks, timeout=timeout)
+    def run(
+        self,
+        fetches: Sequence[str],
+        feeds: Mapping[str, Any],
+        targets: Sequence[str],
+        *,
+        hooks: Sequence[Hook],
+        timeout: float | None,
+    ) -> Sequence[Any]: ...
 
 
-_ENGINES: dict[str, Engine] = {"numpy": _numpy}
+Engine: TypeAlias = Callable[[Graph], Runner]
 
 
-def engine_named(name: str) -> Engine:
-    if name not in _ENGINES:
-        raise ValueError(f"There is no engine {name!r}; choose from {list(_ENGINES)}")
-    return _ENGINES[name]
+def engine_named(name: str, device: Any) -> Engine:
+    if name == "jax":
+        from tensorferry.runtime.compiler import CompiledGraph, Placement
+
+        placement = Placement(device)
+        return lambda graph: CompiledGraph(graph, placement)
+    if name != "numpy":
+        raise ValueError(f"There is no engine {name!r}; choose from ['numpy', 'jax']")
+    if device is not None:
+        raise ValueError("Only engine='jax' can place a model on a device")
+    return lambda graph: graph

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from filesystems.progress import Progress
 from filesystems.uri import Uri
 from tensorferry.dtypes import Array
-from tensorferry.savedmodel.engines import engine_named
+from tensorferry.savedmodel.engines import Engine, engine_named
 from tensorferry.savedmodel.folder import Folder
 from tensorferry.savedmodel.session import Session
 from tensorferry.savedmodel.signature import Signature
@@ -22,32 +22,33 @@ def load_saved_model(
     tags: str | Iterable[str] | None = None,
     engine: str = "numpy",
     *,
+    device: Any = None,
     timeout: float | None = None,
     progress: Progress | None = None,
 ) -> "SavedModel":
     """Load a SavedModel with its variables, tables and assets, so that it needs its files no more.
 
     `tags` picks a meta graph: by default the only one, or else the one tagged `serve`. `timeout` limits the
-    seconds for which the model's own restore and init graphs may each run.
+    seconds for which the model's own restore and init graphs may each run. With `engine="jax"`, `device`
+    is a JAX device, or a list of them across which to split each batch.
     """
-    model = open_saved_model(uri, tags, engine)
+    model = open_saved_model(uri, tags, engine, device=device)
     model.assets.read_all()
     model._starter.start(timeout, progress)
     return model
 
 
 def open_saved_model(
-    uri: Uri, tags: str | Iterable[str] | None = None, engine: str = "numpy"
+    uri: Uri, tags: str | Iterable[str] | None = None, engine: str = "numpy", *, device: Any = None
 ) -> "SavedModel":
     """Open a SavedModel to look at it. No variable or asset is read, and no op runs, until needed."""
-    return SavedModel(Folder(uri), tags, engine)
+    return SavedModel(Folder(uri), tags, engine_named(engine, device))
 
 
 class SavedModel(Session):
     """One meta graph of a SavedModel, with its state. Threads may share it."""
 
-    def __init__(self, folder: Folder, tags: str | Iterable[str] | None, engine: str) -> None:
-        make_runner = engine_named(engine)
+    def __init__(self, folder: Folder, tags: str | Iterable[str] | None, engine: Engine) -> None:
         meta_graph = folder.meta_graph(tags)
         startup, self.assets, self.checkpoint = folder.prepare(meta_graph)
         self._folder = folder
@@ -58,8 +59,9 @@ class SavedModel(Session):
         self.tags = frozenset(meta_graph.meta_info_def.tags)
         self.tag_sets = folder.tag_sets
         self.tensorflow_version = meta_graph.meta_info_def.tensorflow_version
+        runner = engine(self._starter.graph)
         self.signatures: Mapping[str, Signature] = _Signatures(
-            (name, Signature(name, definition, self._starter, make_runner))
+            (name, Signature(name, definition, self._starter, runner))
             for name, definition in sorted(meta_graph.signature_def.items())
             if name not in _NOT_FOR_CALLING
         )

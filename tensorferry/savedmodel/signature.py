@@ -1,8 +1,7 @@
 """Calling one signature of a model."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,16 +12,19 @@ from tensorferry.runtime import Hook
 from tensorferry.runtime.attributes import decode_tensor
 from tensorferry.savedmodel.conversion import check_shape
 from tensorferry.savedmodel.editing import node_name
-from tensorferry.savedmodel.engines import Engine, Runner
+from tensorferry.savedmodel.engines import Runner
 from tensorferry.savedmodel.session import required_shape, reworded
-from tensorferry.savedmodel.specs import TensorSpec, put_together, spec_of, take_apart
+from tensorferry.savedmodel.specs import TensorSpec, grouped, spec_of, take_apart
 from tensorferry.savedmodel.starter import Starter
+
+if TYPE_CHECKING:
+    from tensorferry.savedmodel.pure import PureFunction
 
 
 class Signature:
     """A function of a model, from named inputs to named outputs. Threads may share it."""
 
-    def __init__(self, name: str, definition: SignatureDef, starter: Starter, engine: Engine) -> None:
+    def __init__(self, name: str, definition: SignatureDef, starter: Starter, runner: Runner) -> None:
         outputs = dict(sorted(definition.outputs.items()))
         effects = {key for key, info in outputs.items() if not info.dtype and ":" not in (info.name or ":")}
         self.name = name
@@ -34,8 +36,8 @@ class Signature:
         self._defaults = definition.defaults
         self._starter = starter
         self._editor = starter.startup.editor
-        self._engine = engine
-        self._runner: Runner | None = None
+        self._runner = runner
+        self._ready = False
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         return self.run(inputs)
@@ -47,12 +49,29 @@ class Signature:
 
         After `timeout` seconds no further op starts, and `TimeoutError` is raised.
         """
-        runner = self._runner or self._prepare(timeout)
-        results = iter(runner(self._bind(inputs), hooks, timeout))
-        return {
-            key: put_together(spec, list(itertools.islice(results, len(spec.tensors))))
-            for key, spec in self.outputs.items()
-        }
+        self._prepare(timeout)
+        results = self._runner.run(
+            self._fetches, self._bind(inputs), self._targets, hooks=hooks, timeout=timeout
+        )
+        return grouped(self.outputs, results)
+
+    def pure(self, *, narrow: bool = False) -> tuple[Callable[..., dict[str, Any]], dict[str, Any]]:
+        """`(function, params)`, where `function(params, **inputs)` works under `jax.jit`, `grad` and `vmap`.
+
+        `params` has the floating-point variables that the signature reads, named as `model.save` takes them.
+        Unless x64 is on, 64-bit inputs are refused; `narrow` takes and gives them in 32 bits instead.
+        """
+        from tensorferry.savedmodel.pure import placed
+
+        function = self._pure_function(narrow)
+        return function, placed(function.initial, self._runner)
+
+    def output_specs(self, /, **input_specs: Any) -> dict[str, Any]:
+        """The outputs' shapes and dtypes, as `jax.ShapeDtypeStruct`s, without computing them.
+
+        An input is a tuple of sizes, a `ShapeDtypeStruct`, or a value.
+        """
+        return self._pure_function(narrow=True).output_specs(input_specs)
 
     def unsupported_ops(self) -> list[str]:
         """The ops and attributes for lack of which a call would refuse. It runs nothing."""
@@ -64,10 +83,22 @@ class Signature:
     def __repr__(self) -> str:
         return f"<Signature {self}>"
 
-    def _prepare(self, timeout: float | None) -> Runner:
-        self._starter.start_for(self._fetches, self._feeds, self._targets, timeout)
-        self._runner = self._engine(self._starter.graph, self._fetches, self._targets)
-        return self._runner
+    def _prepare(self, timeout: float | None) -> None:
+        if not self._ready:
+            self._starter.start_for(self._fetches, self._feeds, self._targets, timeout)
+            self._ready = True
+
+    def _pure_function(self, narrow: bool) -> "PureFunction":
+        from tensorferry.runtime.compiler import PureGraph
+        from tensorferry.savedmodel.pure import PureFunction
+
+        self._prepare(None)
+        graph = PureGraph(self._starter.graph, self._fetches, self._feeds, self._targets)
+        inputs = {
+            key: (spec, required_shape(self._editor.node(spec.tensors[0])))
+            for key, spec in self.inputs.items()
+        }
+        return PureFunction(graph, inputs, self.outputs, self._starter.startup.variables(), narrow)
 
     def _bind(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         if unknown := [key for key in inputs if key not in self.inputs]:

@@ -1,6 +1,7 @@
 """What a signature takes and gives, and how each value maps to the graph's tensors."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -102,6 +103,15 @@ def take_apart(spec: TensorSpec, value: Any) -> list[Array]:
             arrays[0] = arrays[0].reshape(len(arrays[0]), *inner)  # Empty lists do not say how wide they are.
         composites.check_ragged(*arrays)
     return arrays
+
+
+def grouped(specs: Mapping[str, TensorSpec], arrays: Iterable[Array]) -> dict[str, Any]:
+    """A value for each spec, from the arrays of all their tensors in order."""
+    rest = iter(arrays)
+    return {
+        key: put_together(spec, list(itertools.islice(rest, len(spec.tensors))))
+        for key, spec in specs.items()
+    }
 
 
 def put_together(spec: TensorSpec, arrays: Sequence[Array]) -> Any:

@@ -8,7 +8,7 @@ import pytest
 import tensorferry as ferry
 from tests.support import corpus
 
-ENGINES = ["numpy"]
+ENGINES = ["numpy", "jax"]
 MODELS = corpus.cases("savedmodels")
 
 
@@ -52,7 +52,10 @@ def test_matches_tensorflow(folder, engine):
     case = corpus.answers(folder)
     signature = ferry.load_saved_model(folder / "model", case["tags"], engine).signatures[case["signature"]]
     assert signature.unsupported_ops() == []
-    assert_matches(signature(**recorded(folder, "inputs")), recorded(folder, "outputs"))
+    outputs = signature(**recorded(folder, "inputs"))
+    if engine == "jax":
+        outputs = {name: np.asarray(value) for name, value in outputs.items()}
+    assert_matches(outputs, recorded(folder, "outputs"))
 
 
 @pytest.mark.parametrize("folder", MODELS)

@@ -9,7 +9,7 @@ from tests.savedmodel import keras_models
 # Keras says this of its recurrent layers even when each is handed the mask itself.
 pytestmark = pytest.mark.filterwarnings("ignore:.*was passed an input with a mask")
 
-ENGINES = ["numpy"]
+ENGINES = ["numpy", "jax"]
 TOLERANCE = 1e-3
 """Of the largest output."""
 

@@ -1,10 +1,42 @@
 """Function calls, and the control flow that is built on them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tensorferry.runtime.attributes import FunctionRef
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 from tensorferry.runtime.state import Site
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The kernel of an `If` or a `Case`, which also shows a compiler its functions."""
+
+    functions: Sequence[Kernel]
+    by_truth: bool
+
+    def pick(self, selector: Tensor) -> Kernel:
+        if self.by_truth:
+            return self.functions[0 if is_true(selector) else 1]
+        index: int = selector.item()
+        return self.functions[index if 0 <= index < len(self.functions) else -1]
+
+    def __call__(self, selector: Tensor, *inputs: Tensor) -> Tensor:
+        return self.pick(selector)(*inputs)
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """The kernel of a `While`."""
+
+    proceed: Kernel
+    step: Kernel
+
+    def __call__(self, *initial: Tensor) -> Sequence[Tensor]:
+        values: Sequence[Tensor] = initial
+        while is_true(*self.proceed(*values)):
+            values = self.step(*values)
+        return values
 
 
 @op(
@@ -20,19 +52,12 @@ def call(engine: Engine, site: Site, *, f: FunctionRef) -> Kernel:
 
 @op("If", "StatelessIf", outputs=("output*Tout",), stateful=True, ignore=("Tcond", "Tout", "output_shapes"))
 def if_(engine: Engine, site: Site, *, then_branch: FunctionRef, else_branch: FunctionRef) -> Kernel:
-    then, otherwise = site.function(then_branch), site.function(else_branch)
-    return lambda condition, *inputs: (then if _is_true(condition) else otherwise)(*inputs)
+    return Choice([site.function(then_branch), site.function(else_branch)], by_truth=True)
 
 
 @op("Case", "StatelessCase", outputs=("output*Tout",), stateful=True, ignore=("Tout", "output_shapes"))
 def case(engine: Engine, site: Site, *, branches: Sequence[FunctionRef]) -> Kernel:
-    functions = [site.function(branch) for branch in branches]
-
-    def kernel(index: Tensor, *inputs: Tensor) -> Sequence[Tensor]:
-        chosen = index.item()
-        return functions[chosen if 0 <= chosen < len(functions) else -1](*inputs)
-
-    return kernel
+    return Choice([site.function(branch) for branch in branches], by_truth=False)
 
 
 @op(
@@ -43,17 +68,9 @@ def case(engine: Engine, site: Site, *, branches: Sequence[FunctionRef]) -> Kern
     ignore=("output_shapes", "parallel_iterations"),
 )
 def while_(engine: Engine, site: Site, *, cond: FunctionRef, body: FunctionRef) -> Kernel:
-    proceed, step = site.function(cond), site.function(body)
-
-    def kernel(*initial: Tensor) -> Sequence[Tensor]:
-        values: Sequence[Tensor] = initial
-        while _is_true(*proceed(*values)):
-            values = step(*values)
-        return values
-
-    return kernel
+    return Repetition(site.function(cond), site.function(body))
 
 
-def _is_true(condition: Tensor) -> bool:
+def is_true(condition: Tensor) -> bool:
     """A scalar is true unless it is zero or empty; any other tensor, if it has elements."""
     return bool(condition.size if condition.ndim else condition.item())

@@ -26,7 +26,7 @@ class TensorList:
         return TensorList(items, self.element_shape, self.capacity)
 
     def checked(self, item: Tensor) -> Tensor:
-        if isinstance(item, np.ndarray) and item.shape != self.element_shape:
+        if hasattr(item, "shape") and item.shape != self.element_shape:
             merged_shape(self.element_shape, item.shape)
         return item
 
@@ -44,15 +44,15 @@ class TensorList:
         return fully_known(shape)
 
     def or_zeros(self, item: Tensor, hint: Array, dtype: DType) -> Tensor:
-        return zeros(self.known_shape(_shape(hint)), dtype) if item is None else item
+        return zeros(self.known_shape(shape_from(hint)), dtype) if item is None else item
 
-    def stacked(self, items: Sequence[Tensor], hint: Shape, dtype: DType) -> Tensor:
+    def stacked(self, engine: Engine, items: Sequence[Tensor], hint: Shape, dtype: DType) -> Tensor:
         if not items:
             return zeros((0, *self.known_shape(hint)), dtype)
         if any(item is None for item in items):
             blank = zeros(self.known_shape(hint), dtype)
             items = [blank if item is None else item for item in items]
-        return np.stack(items)
+        return engine.xp.stack(items)
 
 
 def merged_shape(a: Shape, b: Shape) -> Shape:
@@ -74,7 +74,7 @@ def unstacked(tensor: Tensor) -> list[Tensor]:
     return [tensor[index, ...] for index in range(len(tensor))]
 
 
-def _shape(tensor: Array) -> Shape:
+def shape_from(tensor: Array) -> Shape:
     """A scalar -1 stands for an unknown rank."""
     return tuple(tensor.tolist()) if tensor.ndim else None
 
@@ -87,19 +87,19 @@ def _blanks(count: int) -> list[None]:
 
 @op("EmptyTensorList", static=(0, 1), ignore=_TYPES)
 def empty(engine: Engine) -> Kernel:
-    return lambda element_shape, capacity: TensorList([], _shape(element_shape), capacity.item())
+    return lambda element_shape, capacity: TensorList([], shape_from(element_shape), capacity.item())
 
 
 @op("TensorListReserve", static=(0, 1), ignore=_TYPES)
 def reserve(engine: Engine) -> Kernel:
-    return lambda element_shape, count: TensorList(_blanks(count.item()), _shape(element_shape))
+    return lambda element_shape, count: TensorList(_blanks(count.item()), shape_from(element_shape))
 
 
 @op("TensorListFromTensor", static=(1,), ignore=_TYPES)
 def from_tensor(engine: Engine) -> Kernel:
     def kernel(tensor: Tensor, element_shape: Array) -> TensorList:
-        merged_shape(_shape(element_shape), tensor.shape[1:])
-        return TensorList(unstacked(tensor), _shape(element_shape))
+        merged_shape(shape_from(element_shape), tensor.shape[1:])
+        return TensorList(unstacked(tensor), shape_from(element_shape))
 
     return kernel
 
@@ -166,7 +166,7 @@ def stack(engine: Engine, *, element_dtype: DType, num_elements: int = -1) -> Ke
     def kernel(tensors: TensorList, hint: Array) -> Tensor:
         if num_elements not in (-1, len(tensors.items)):
             raise ValueError(f"the list has {len(tensors.items)} elements, not {num_elements}")
-        return tensors.stacked(tensors.items, _shape(hint), element_dtype)
+        return tensors.stacked(engine, tensors.items, shape_from(hint), element_dtype)
 
     return kernel
 
@@ -174,7 +174,8 @@ def stack(engine: Engine, *, element_dtype: DType, num_elements: int = -1) -> Ke
 @op("TensorListGather", static=(1, 2))
 def gather(engine: Engine, *, element_dtype: DType) -> Kernel:
     def kernel(tensors: TensorList, indices: Array, hint: Array) -> Tensor:
-        return tensors.stacked([tensors.at(index) for index in indices.tolist()], _shape(hint), element_dtype)
+        items = [tensors.at(index) for index in indices.tolist()]
+        return tensors.stacked(engine, items, shape_from(hint), element_dtype)
 
     return kernel
 
@@ -187,7 +188,9 @@ def scatter_into(engine: Engine) -> Kernel:
 @op("TensorListScatterV2", static=(1, 2, 3), ignore=_TYPES)
 def scatter(engine: Engine) -> Kernel:
     def kernel(tensor: Tensor, indices: Array, element_shape: Array, count: Array) -> TensorList:
-        return _scattered(TensorList(_blanks(max(count.item(), 0)), _shape(element_shape)), tensor, indices)
+        return _scattered(
+            TensorList(_blanks(max(count.item(), 0)), shape_from(element_shape)), tensor, indices
+        )
 
     return kernel
 
@@ -205,7 +208,7 @@ def _scattered(tensors: TensorList, tensor: Tensor, indices: Array) -> TensorLis
 @op("TensorListConcatV2", outputs=("tensor", "lengths"), static=(1, 2), ignore=("shape_type",))
 def concat(engine: Engine, *, element_dtype: DType) -> Kernel:
     def kernel(tensors: TensorList, hint: Array, leading_dims: Array) -> tuple[Tensor, Array]:
-        shape = merged_shape(tensors.element_shape, _shape(hint))
+        shape = merged_shape(tensors.element_shape, shape_from(hint))
         rows = TensorList([item[:0] for item in tensors.items if item is not None], shape and (0, *shape[1:]))
         empty = zeros(rows.known_shape(None), element_dtype)
 
@@ -214,6 +217,6 @@ def concat(engine: Engine, *, element_dtype: DType) -> Kernel:
             return zeros((length, *empty.shape[1:]), element_dtype)
 
         items = [blank(index) if item is None else item for index, item in enumerate(tensors.items)]
-        return np.concatenate([empty, *items]), np.array([len(item) for item in items], np.int64)
+        return engine.xp.concatenate([empty, *items]), np.array([len(item) for item in items], np.int64)
 
     return kernel

@@ -1,0 +1,66 @@
+"""Where arrays go: one device, or several with the batch split across them."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+
+from tensorferry.dtypes import Array
+from tensorferry.runtime.registry import Tensor
+from tensorferry.runtime.state import Variable
+
+
+class Placement:
+    """A model's devices, and its weights on them. `device` is a JAX device, a list of them, or None."""
+
+    def __init__(self, device: Any = None) -> None:
+        self._whole: Sharding | None = None
+        self._split: Sharding | None = None
+        self._weights: WeakKeyDictionary[Variable, tuple[Array, Tensor]] = WeakKeyDictionary()
+        devices = [] if device is None else _devices(device)
+        self._count = len(devices)
+        if len(devices) == 1:
+            self._whole = SingleDeviceSharding(devices[0])
+        elif devices:
+            mesh = Mesh(np.array(devices), ("batch",))
+            self._whole = NamedSharding(mesh, PartitionSpec())
+            self._split = NamedSharding(mesh, PartitionSpec("batch"))
+
+    def whole(self, value: Array) -> Tensor:
+        """A copy on every device."""
+        return jax.device_put(value, self._whole)
+
+    def batch(self, value: Array) -> Tensor:
+        """Split by rows if they divide evenly. How a tensor is split never changes a result."""
+        if self._split is not None and value.ndim and len(value) % self._count == 0:
+            return jax.device_put(value, self._split)
+        return value if self._whole is None else self.whole(value)
+
+    def weight(self, variable: Variable, value: Array) -> Tensor:
+        """The variable's value, which is moved only when it has changed."""
+        moved = self._weights.get(variable)
+        if moved is None or moved[0] is not value:
+            moved = self._weights[variable] = value, self.whole(value)
+        return moved[1]
+
+
+def can_hold(value: Any) -> bool:
+    """JAX has no strings and no quantised types."""
+    return isinstance(value, np.ndarray) and not value.dtype.hasobject and not value.dtype.names
+
+
+def is_narrowed(dtype: Any) -> bool:
+    """Whether JAX, as it is now set, would turn this type into one of 32 bits."""
+    return bool(jax.dtypes.canonicalize_dtype(dtype) != dtype)
+
+
+def _devices(device: Any) -> list[Any]:
+    devices = list(device) if isinstance(device, Sequence) else [device]
+    if not devices or not all(isinstance(each, jax.Device) for each in devices):
+        raise TypeError(f"device must be one of jax.devices(), or a list of them, not {device!r}")
+    if len(set(devices)) < len(devices):
+        raise ValueError(f"device names the same device twice: {device!r}")
+    return devices

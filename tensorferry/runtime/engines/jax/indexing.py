@@ -1,0 +1,41 @@
+"""Indexing that checks its bounds or makes a changed copy."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from tensorferry.runtime.engines.jax.checks import refuse
+from tensorferry.runtime.registry import Tensor
+
+
+def check_bounds(indices: Tensor, limit: int) -> None:
+    wide = indices.astype("int64")  # The limit may not fit the indices' own type.
+    refuse((wide < 0) | (wide >= limit), f"an index is not in [0, {limit})")
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Where nobody looks at the check, as in a pure function, a bad index reads NaN."""
+    check_bounds(indices, x.shape[axis])
+    return jnp.asarray(x).at[*[slice(None)] * axis, indices].get(mode="fill", wrap_negative_indices=False)
+
+
+def replace(x: Tensor, subscript: Any, value: Tensor) -> Tensor:
+    return jnp.asarray(x).at[subscript].set(value)
+
+
+def scatter(x: Tensor, rows: Tensor, updates: Tensor, combine: str) -> Tensor:
+    """A copy of x with updates combined into these rows. Negative rows are left out."""
+    if not x.size:
+        return x
+    width = math.prod(x.shape[1:])
+    update = getattr(jnp.asarray(x).reshape(len(x), width).at[rows.ravel()], combine)
+    return update(updates.reshape(rows.size, width), mode="drop", wrap_negative_indices=False).reshape(
+        x.shape
+    )
+
+
+def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    values, indices = lax.top_k(x, k)
+    return values, indices
