@@ -1,6 +1,7 @@
 """Convolutions: plain, grouped, depthwise and transposed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tensorferry.runtime.ops.precision import widened
 from tensorferry.runtime.ops.windows import Layout, Sliding, check_rank
@@ -17,7 +18,7 @@ class _Convolution:
         strides: Sequence[int],
         padding: str,
         dilations: Sequence[int],
-        explicit_paddings: Sequence[int] = (),
+        explicit_paddings: Sequence[int],
     ) -> None:
         self._engine = engine
         self._layout = layout
@@ -96,77 +97,29 @@ class _Convolution:
         return int(channels // group_inputs)
 
 
-def _transposed_kernel(engine: Engine, layout: Layout, convolution: _Convolution) -> Kernel:
-    transposed = layout.adapt(engine.xp, convolution.transposed)
-    return lambda input_sizes, filters, images: transposed(images, filters, input_sizes)
+def _define(name: str, data_format: str, method: Callable[..., Tensor]) -> None:
+    """These ops share their attributes. A transposed one takes its inputs in the reverse order."""
+    transposed = method is _Convolution.transposed
+    axes = len(data_format)
+
+    @op(name, static=(0,) if transposed else (), ignore=("use_cudnn_on_gpu",))
+    def build(
+        engine: Engine,
+        *,
+        strides: Sequence[int],
+        padding: str,
+        explicit_paddings: Sequence[int] = (),
+        data_format: str = data_format,
+        dilations: Sequence[int] = (1,) * axes,
+    ) -> Kernel:
+        layout = Layout(data_format, axes - 2)
+        convolution = _Convolution(engine, layout, strides, padding, dilations, explicit_paddings)
+        kernel = layout.adapt(engine.xp, partial(method, convolution))
+        return (lambda *inputs: kernel(*reversed(inputs))) if transposed else kernel
 
 
-@op("Conv2D", ignore=("use_cudnn_on_gpu",))
-def conv_2d(
-    engine: Engine,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1),
-) -> Kernel:
-    layout = Layout(data_format, 2)
-    convolution = _Convolution(engine, layout, strides, padding, dilations, explicit_paddings)
-    return layout.adapt(engine.xp, convolution.forward)
-
-
-@op("DepthwiseConv2dNative")
-def depthwise_conv_2d(
-    engine: Engine,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1),
-) -> Kernel:
-    layout = Layout(data_format, 2)
-    convolution = _Convolution(engine, layout, strides, padding, dilations, explicit_paddings)
-    return layout.adapt(engine.xp, convolution.depthwise)
-
-
-@op("Conv2DBackpropInput", static=(0,), ignore=("use_cudnn_on_gpu",))
-def conv_2d_transposed(
-    engine: Engine,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1),
-) -> Kernel:
-    layout = Layout(data_format, 2)
-    convolution = _Convolution(engine, layout, strides, padding, dilations, explicit_paddings)
-    return _transposed_kernel(engine, layout, convolution)
-
-
-@op("Conv3D")
-def conv_3d(
-    engine: Engine,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str = "NDHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1, 1),
-) -> Kernel:
-    layout = Layout(data_format, 3)
-    return layout.adapt(engine.xp, _Convolution(engine, layout, strides, padding, dilations).forward)
-
-
-@op("Conv3DBackpropInputV2", static=(0,))
-def conv_3d_transposed(
-    engine: Engine,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str = "NDHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1, 1),
-) -> Kernel:
-    layout = Layout(data_format, 3)
-    return _transposed_kernel(engine, layout, _Convolution(engine, layout, strides, padding, dilations))
+_define("Conv2D", "NHWC", _Convolution.forward)
+_define("Conv3D", "NDHWC", _Convolution.forward)
+_define("DepthwiseConv2dNative", "NHWC", _Convolution.depthwise)
+_define("Conv2DBackpropInput", "NHWC", _Convolution.transposed)
+_define("Conv3DBackpropInputV2", "NDHWC", _Convolution.transposed)

@@ -80,6 +80,8 @@ CASES = [
     conv("DepthwiseConv2dNative", (2, 57, 56, 48), (3, 3, 48, 1)),
     conv("DepthwiseConv2dNative", (2, 57, 56, 48), (5, 5, 48, 1), (2, 2)),
     conv("DepthwiseConv2dNative", (2, 9, 8, 96), (3, 3, 96, 1), (2, 2)),
+    conv("DepthwiseConv2dNative", (3, 57, 56, 48), (5, 5, 48, 1)),
+    conv("Conv2D", (2, 30, 31, 96), (3, 3, 96, 40)),
     conv("Conv2D", (2, 9, 8, 256), (1, 1, 256, 96)),
     conv("Conv3D", (1, 12, 20, 61, 2), (3, 3, 5, 2, 2), (1, 2, 2)),
     Case("Conv2D", with_nan_and_infinity, floats(1, 64, 1, 1), strides=ONES, padding="SAME"),

@@ -9,7 +9,11 @@ import numpy as np
 from tensorferry.dtypes import Array
 from tensorferry.runtime.engines.numpy import products
 from tensorferry.runtime.engines.numpy.patches import Padding, padded, patches
+from tensorferry.runtime.engines.numpy.tiles import Tile, each_tile
 
+_DEPTHWISE_TILE_BYTES = 1 << 21
+"""Of patches, which mostly overlap and so fill far less of the cache."""
+_WORTH_A_THREAD = 6_000_000
 _LONG_FILTER = 64
 _LONG_LOOP = 64
 """From this many elements on, an inner loop of `einsum` costs more than starting it does."""
@@ -53,14 +57,23 @@ def _depthwise(
     if channels > x.shape[-1]:
         x = x.repeat(channels // x.shape[-1], axis=-1)
     seen = patches(x, window, strides, padding, dilations)
-    shape = (*seen.shape[: x.ndim - 1], channels)
-    if strides[-1] == 1 or channels < _LONG_LOOP:
-        # A whole row as the inner loop. Only a stride makes this a copy.
-        seen = np.moveaxis(seen, len(window), -2).reshape(*shape[:-2], *window, -1)
-        filters = np.tile(filters, shape[-2])
+    out = np.empty((*seen.shape[: x.ndim - 1], channels), x.dtype)
+    # The inner loop is a whole row, unless that would take a copy and the channels are a long loop already.
+    by_rows = strides[-1] == 1 or channels < _LONG_LOOP
+    weights = np.tile(filters, out.shape[-2]) if by_rows else filters
     taps = string.ascii_uppercase[: len(window)]
-    out: Array = np.einsum(f"...{taps}c,{taps}c->...c", seen, filters)
-    return out.reshape(shape)
+
+    def fill(tile: Tile) -> None:
+        part, result = seen[tile], out[tile]
+        if by_rows:
+            result = result.reshape(*result.shape[:-2], -1)
+            part = np.moveaxis(part, result.ndim - 1, -2).reshape(*result.shape[:-1], *weights.shape)
+        np.einsum(f"...{taps}c,{taps}c->...c", part, weights, out=result)
+
+    row_bytes = out.shape[-2] * filters.nbytes
+    helped = out.size * math.prod(window) >= _WORTH_A_THREAD
+    each_tile(fill, out.shape[:-2], _DEPTHWISE_TILE_BYTES // row_bytes, helped=helped)
+    return out
 
 
 def _spread(

@@ -1,22 +1,22 @@
 """An ungrouped convolution as products of matrices, shaped so that BLAS runs near its peak."""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tensorferry.dtypes import Array
 from tensorferry.runtime.engines.numpy.patches import Padding, patches
+from tensorferry.runtime.engines.numpy.tiles import CACHED_BYTES, Tile, each_tile
 
 _SMALL_PRODUCT = 1_000_000
 """Up to this many multiplications, OpenBLAS with AVX-512 neither repacks the operands nor wakes threads."""
-_SMALL_TILE_BYTES = 1 << 18
-"""Patches are copied out a tile at a time, so that they are still in cache when they are multiplied."""
-_LARGE_TILE_BYTES = 1 << 22
-"""A larger product pays to repack the filters and to wait for threads, so there should be few of them."""
 _FEWEST_ROWS = 48
+"""Filters so large that a small product would have fewer rows are better left to BLAS's own threads."""
+_LARGE_TILE_BYTES = 1 << 22
+"""A large product pays to repack the filters and to wait for threads, so there should be few of them."""
+_WORTH_A_THREAD = 80_000_000
 _LANES = 16
 """BLAS computes columns a vector register at a time, or a very few of them at half speed."""
 
@@ -44,31 +44,33 @@ def convolve(
 
 
 def _multiply(seen: Array, filters: Array) -> Array:
-    matrix = filters.reshape(-1, filters.shape[-1])
+    matrix = np.ascontiguousarray(filters).reshape(-1, filters.shape[-1])
     depth, outputs = matrix.shape
     positions = seen.shape[: filters.ndim - 1]
     out = np.empty((*positions, outputs), seen.dtype)
-    for tile in _tiles(positions, _tile_rows(seen, depth, outputs)):
+    rows = _SMALL_PRODUCT // matrix.size
+
+    def small_products(tile: Tile) -> None:
+        left, result = seen[tile].reshape(-1, depth), out[tile].reshape(-1, outputs)
+        whole = len(left) - len(left) % rows
+        if whole:
+            np.matmul(
+                left[:whole].reshape(-1, rows, depth), matrix, out=result[:whole].reshape(-1, rows, outputs)
+            )
+        np.matmul(left[whole:], matrix, out=result[whole:])
+
+    def large_product(tile: Tile) -> None:
         np.matmul(seen[tile].reshape(-1, depth), matrix, out=out[tile].reshape(-1, outputs))
-    return out
 
-
-def _tile_rows(seen: Array, depth: int, outputs: int) -> int:
     row_bytes = depth * seen.itemsize
-    small = min(_SMALL_PRODUCT // (depth * outputs), _SMALL_TILE_BYTES // row_bytes)
-    if small >= _FEWEST_ROWS:
-        return small
-    if seen.flags.c_contiguous:  # A 1x1 filter: there is nothing to copy.
-        return seen.size
-    return max(_LARGE_TILE_BYTES // row_bytes, outputs)
-
-
-def _tiles(shape: Sequence[int], limit: int) -> Iterator[tuple[int | slice, ...]]:
-    """Indices that cut an array of this shape into like, contiguous pieces of at most `limit` elements."""
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
-    pieces = math.ceil(shape[axis] / (limit // math.prod(shape[axis + 1 :])))
-    cuts = itertools.pairwise(shape[axis] * piece // pieces for piece in range(pieces + 1))
-    return itertools.product(*map(range, shape[:axis]), itertools.starmap(slice, cuts))
+    if rows >= _FEWEST_ROWS:
+        limit = CACHED_BYTES // max(row_bytes, outputs * out.itemsize)
+        each_tile(small_products, positions, limit, helped=out.size * depth >= _WORTH_A_THREAD)
+    elif seen.flags.c_contiguous:  # A 1x1 filter: there is nothing to copy.
+        large_product(())
+    else:
+        each_tile(large_product, positions, max(_LARGE_TILE_BYTES // row_bytes, outputs), helped=False)
+    return out
 
 
 def _in_blocks(
@@ -108,8 +110,10 @@ def _best_block(filter_shape: tuple[int, ...], stride: int, rows: int, width: in
     *window, taps, channels, outputs = filter_shape
     runs = math.prod(window)
 
-    def cost(block: int) -> int:
+    def cost(block: int) -> float:
         depth = runs * (taps + (block - 1) * stride) * channels
+        if block > 1 and depth * block * outputs * _FEWEST_ROWS > _SMALL_PRODUCT:
+            return math.inf
         columns = min(math.ceil(block * outputs / _LANES) * _LANES, 2 * block * outputs)
         each_patch = runs * _RUN_COST + depth * (_COPY_COST + columns)
         band = _SETUP_COST + depth * columns * _BAND_COST if block > 1 else 0
