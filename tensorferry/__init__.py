@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from tensorferry.checkpoint.converting import convert
     from tensorferry.checkpoint.lazy import Checkpoint, StoredTensor, open_checkpoint
     from tensorferry.checkpoint.loading import load
+    from tensorferry.checkpoint.manager.manager import CheckpointManager
+    from tensorferry.checkpoint.manager.resuming import Restored
     from tensorferry.checkpoint.saving import save
     from tensorferry.runtime.example import serialize_example
     from tensorferry.savedmodel.composites import Ragged, Sparse
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Checkpoint",
+    "CheckpointManager",
     "Ragged",
+    "Restored",
     "SavedModel",
     "Sparse",
     "StoredTensor",
@@ -36,7 +40,9 @@ __all__ = [
 # Each name is imported on first use, so that `import tensorferry` costs neither NumPy nor protobuf.
 _HOMES = {
     "Checkpoint": "checkpoint.lazy",
+    "CheckpointManager": "checkpoint.manager.manager",
     "Ragged": "savedmodel.composites",
+    "Restored": "checkpoint.manager.resuming",
     "SavedModel": "savedmodel.model",
     "Sparse": "savedmodel.composites",
     "StoredTensor": "checkpoint.lazy",

@@ -1,10 +1,12 @@
 """The `checkpoint` file, in which TensorFlow notes the latest checkpoint of a folder."""
 
+from collections.abc import Mapping
 from pathlib import PureWindowsPath
 
 from google.protobuf import text_format
 
 from filesystems.errors import DataLossError
+from filesystems.files import write_bytes
 from tensorferry.checkpoint.damage import refuse_lfs_pointer
 from tensorferry.checkpoint.limits import MAX_STATE_FILE_BYTES
 from tensorferry.checkpoint.snapshot import Snapshot
@@ -24,6 +26,23 @@ def read_state(uri: str) -> CheckpointState | None:
         )
     except (text_format.ParseError, ValueError, RecursionError) as error:
         raise DataLossError("This is not a readable checkpoint state file", uri) from error
+
+
+def write_state(uri: str, saved_at: Mapping[str, float], last_preserved: float) -> None:
+    """Record checkpoints by their names in the folder, with the latest last."""
+    state = CheckpointState(
+        model_checkpoint_path=list(saved_at)[-1],
+        all_model_checkpoint_paths=saved_at.keys(),
+        all_model_checkpoint_timestamps=saved_at.values(),
+        last_preserved_timestamp=last_preserved,
+    )
+    write_bytes(uri, text_format.MessageToString(state, as_utf8=True).encode())
+
+
+def names_listed(state: CheckpointState) -> set[str]:
+    """All that the recorded paths may mean within the state file's own folder."""
+    paths = filter(None, [state.model_checkpoint_path, *state.all_model_checkpoint_paths])
+    return {name for path in paths for name in local_names(path)}
 
 
 def local_names(recorded: str) -> list[str]:

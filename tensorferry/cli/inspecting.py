@@ -21,8 +21,8 @@ def declare(commands: Commands) -> None:
 
 
 def inspect(given: Namespace) -> None:
-    """Show a checkpoint's tensors, or a SavedModel's signatures, variables and assets."""
-    from tensorferry.cli import outline, reports
+    """Show a checkpoint's tensors, a run's steps, or a SavedModel's signatures, variables and assets."""
+    from tensorferry.cli import outline, reports, run_report
     from tensorferry.savedmodel import is_saved_model, open_saved_model
 
     if is_saved_model(given.uri):
@@ -30,6 +30,8 @@ def inspect(given: Namespace) -> None:
         report, checkpoint = reports.of_model(model), model.checkpoint
         weights_only = False
         draw = outline.of_model
+    elif not (given.stats or given.weights_only) and (run := run_report.of_run(given.uri)):
+        report, draw = run, run_report.draw
     else:
         weights_only = given.weights_only
         with tensorferry.open_checkpoint(given.uri, weights_only=weights_only) as checkpoint:

@@ -1,0 +1,123 @@
+"""Finding the newest step that every process can read."""
+
+import errno
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from filesystems.errors import DataLossError
+from filesystems.uri import join
+from tensorferry.checkpoint.distributed.group import Group
+from tensorferry.checkpoint.loading import with_reader
+from tensorferry.checkpoint.manager.agreement import decide
+from tensorferry.checkpoint.manager.metadata import stored_in
+from tensorferry.checkpoint.manager.rollback import Passed
+from tensorferry.checkpoint.manager.steps import Folder, state_of
+from tensorferry.checkpoint.reader import Reader
+from tensorferry.checkpoint.state_file import STATE_FILE
+
+_MOST_LISTINGS = 5
+_CALLER = 4
+"""The stack level of whoever called `restore`."""
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What `CheckpointManager.restore` found."""
+
+    step: int
+    state: Any = field(repr=False)
+    metadata: dict[str, Any]
+
+
+class _Overtaken(Exception):
+    """The step was removed or replaced after it was listed."""
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """One restore. Every choice rests on what all the processes have shared, so all make the same."""
+
+    folder: str
+    group: Group
+    read: Callable[[Reader], Any]
+    passed: Passed
+    """Is kept up to date for the next save."""
+
+    def restore(self, wanted: int | None) -> Restored | None:
+        for _ in range(_MOST_LISTINGS):
+            try:
+                return self._restore_listed(wanted)
+            except _Overtaken:
+                continue
+        message = "Steps are listed but cannot be opened: they keep changing, or not every process sees them"
+        raise FileNotFoundError(errno.ENOENT, message, self.folder)
+
+    def _restore_listed(self, wanted: int | None) -> Restored | None:
+        steps = decide(self.group, f"restore({wanted})", self._list)
+        live = [(number, name) for number, name, is_abandoned in steps if not is_abandoned]
+        if wanted is not None:
+            return self._restore_exactly(
+                wanted, [name for number, name, _ in steps if number == wanted], live
+            )
+        self.passed.newer = set()
+        for number, name in reversed(live):
+            try:
+                return self._read_together(number, name)
+            except DataLossError as error:
+                self.passed.newer.add(name)
+                warnings.warn(f"Step {number} is damaged, and was skipped: {error}", RuntimeWarning, _CALLER)
+        if steps:
+            raise DataLossError("Every step of the run is damaged or abandoned", self.folder)
+        return None
+
+    def _restore_exactly(self, wanted: int, names: list[str], live: list[tuple[int, str]]) -> Restored:
+        if not names:
+            raise FileNotFoundError(errno.ENOENT, f"The run has no step {wanted}", self.folder)
+        restored = self._read_together(wanted, names[-1])
+        self.passed.newer = {name for number, name in live if number > wanted}
+        return restored
+
+    def _list(self) -> list[tuple[int, str, bool]]:
+        folder = Folder.survey(self.folder)
+        state = state_of(self.folder) if STATE_FILE in folder.files and not folder.steps else None
+        if state and state.model_checkpoint_path:
+            warnings.warn(
+                f"{self.folder!r} counts as a new run: its state file names {state.model_checkpoint_path!r}, "
+                "which is gone or is no bundle named NAME-STEP",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return [(step.number, step.name, step.is_abandoned) for step in folder.steps]
+
+    def _read_together(self, number: int, name: str) -> Restored:
+        restored = None
+
+        def read(reader: Reader) -> dict[str, Any]:
+            nonlocal restored
+            restored = Restored(number, self.read(reader), stored_in(reader.extras) or {})
+            return {"write_id": reader.extras.get("write_id")}
+
+        outcomes = self.group.share(lambda: _outcome(join(self.folder, name), read))
+        if None in outcomes:
+            raise _Overtaken
+        if damage := [outcome["damage"] for outcome in outcomes if "damage" in outcome]:
+            self.passed.damaged.add(name)
+            raise DataLossError(*damage[0])
+        if restored is None or any(outcome != outcomes[0] for outcome in outcomes):
+            raise _Overtaken
+        self.passed.damaged.discard(name)
+        return restored
+
+
+def _outcome(uri: str, read: Callable[[Reader], dict[str, Any]]) -> dict[str, Any] | None:
+    """None if the step is gone. Damage counts only if a second read confirms it: it may happen on the way."""
+    for _ in range(2):
+        try:
+            return with_reader(uri, read)
+        except FileNotFoundError:
+            return None
+        except DataLossError as error:
+            damage = [error.strerror, error.filename]
+    return {"damage": damage}
