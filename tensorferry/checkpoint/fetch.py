@@ -62,6 +62,11 @@ class Fetch:
         self._add_range(piece, 0, stored, None)
         return stored
 
+    def add_ranges(self, ranges: Sequence[Range]) -> None:
+        """Plan to fetch bytes that the caller will verify."""
+        self._ranges += ranges
+        self._checked += [None] * len(ranges)
+
     def run(self, progress: Progress | None) -> None:
         total = sum(len(view) for _, _, view in self._ranges) + sum(run.nbytes for run in self._runs)
         advance = Meter(progress, total).advance

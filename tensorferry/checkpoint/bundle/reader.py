@@ -1,7 +1,6 @@
 """Reading, verifying and copying a bundle."""
 
 import contextlib
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -18,6 +17,7 @@ from tensorferry.checkpoint.bundle.naming import data_uri
 from tensorferry.checkpoint.bundle.writer import publish
 from tensorferry.checkpoint.damage import blaming, refuse_lfs_pointer
 from tensorferry.checkpoint.fetch import Fetch
+from tensorferry.checkpoint.packing import Packs, packable
 from tensorferry.checkpoint.pieces import DataFiles, Piece
 from tensorferry.checkpoint.reader import Request, require_readable, target_of
 from tensorferry.checkpoint.scan import COPY_WINDOW, VERIFY_WINDOW, Check, scan
@@ -58,18 +58,20 @@ class BundleReader:
         return BundleReader, (self.uri, self._snapshot)
 
     def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
-        shares = [share for number, request in enumerate(requests) for share in self._shares(number, request)]
-        pieces = [piece for _, piece, _, _ in shares]
+        small = {} if self._index.big_endian else packable(requests, self._index.pieces)
+        others = [request for request in requests if request.name not in small]
+        shares = [share for number, request in enumerate(others) for share in self._shares(number, request)]
+        pieces = [*small.values(), *(piece for _, piece, _, _ in shares)]
         with self._explaining(pieces):
-            if any(
-                total > _UNCHECKED_ALLOCATION
-                for total in itertools.accumulate(map(self._allocation, requests))
-            ):
+            allocation = sum(piece.size for piece in small.values()) + sum(map(self._allocation, others))
+            if allocation > _UNCHECKED_ALLOCATION:
                 self._data.check_sizes(pieces)
-            arrays = [target_of(request, self.specs[request.name]) for request in requests]
-            self._fill(arrays, shares, progress)
+            arrays = [target_of(request, self.specs[request.name]) for request in others]
+            packs = Packs(list(small.values()))
+            self._fill(arrays, shares, packs, progress)
+            packed, rest = packs.arrays(self._data), iter(arrays)
         self._vouch_for({piece.shard for _, piece, box, _ in shares if box is not None})
-        return arrays
+        return [packed[name] if name in packed else next(rest) for name, _, _ in requests]
 
     def verify(self, progress: Progress | None = None) -> bool:
         pieces = self._stored_pieces()
@@ -130,8 +132,11 @@ class BundleReader:
             return 0
         return spec.nbytes if request.box is None else spec.share(request.box)
 
-    def _fill(self, arrays: Sequence[Array], shares: Sequence[_Share], progress: Progress | None) -> None:
+    def _fill(
+        self, arrays: Sequence[Array], shares: Sequence[_Share], packs: Packs, progress: Progress | None
+    ) -> None:
         fetch = Fetch(self._data, big_endian=self._index.big_endian)
+        fetch.add_ranges(packs.ranges)
         strings = []
         for number, piece, box, place in shares:
             out = arrays[number] if place is None else arrays[number][boxes.as_index(place)]
