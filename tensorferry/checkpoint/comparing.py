@@ -71,12 +71,11 @@ def _gap(left: Array, right: Array, tolerance: float) -> Gap:
 
 
 def _distances(one: Array, other: Array) -> Array:
-    distances: Array
     if one.dtype == other.dtype and one.dtype.kind in "iu":  # Exact, where a float would round.
-        distances = np.maximum(one, other).view(np.uint64) - np.minimum(one, other).view(np.uint64)
-        return distances
+        exact: Array = np.maximum(one, other).view(np.uint64) - np.minimum(one, other).view(np.uint64)
+        return exact
     with np.errstate(all="ignore"):
-        distances = np.abs(one - other)
+        distances: Array = np.abs(one - other)
     distances[np.isnan(distances)] = math.inf
     distances[(one == other) | (np.isnan(one) & np.isnan(other))] = 0
     return distances

@@ -11,6 +11,7 @@ import numpy.typing as npt
 
 from filesystems.progress import Meter, Progress
 from filesystems.uri import Uri, as_text
+from tensorferry.checkpoint import structure
 from tensorferry.checkpoint.arrays import as_array
 from tensorferry.checkpoint.batching import read_in_batches
 from tensorferry.checkpoint.bundle.draft import Draft
@@ -63,7 +64,7 @@ def convert(
     def write(whole: Reader) -> None:
         reader = weights_view(whole) if weights_only else whole
         names = _renamed(_chosen(reader, selected, excluded), rename)
-        job = _Job(reader, names, transform, floats, progress)
+        job = _Job(reader, names, transform, _casts(reader, names, floats), progress)
         if is_safetensors(target):
             _write_safetensors(job, target, shard_bytes, atomic=atomic, durable=durable)
         else:
@@ -78,7 +79,8 @@ class _Job:
     stored_names: Mapping[str, str]
     """By the new names."""
     transform: Transform | None
-    floats: DType | None
+    casts: Mapping[str, DType]
+    """The type for each new name's tensor, should it be floating-point."""
     progress: Progress | None
 
     @property
@@ -99,7 +101,7 @@ class _Job:
             if (result := self.transform(name, array)) is None:
                 raise TypeError(f"The transform returned None for {name!r}; `exclude` leaves tensors out")
             array = as_array(name, result)
-        return array if self.floats is None else cast_floats(name, array, self.floats)
+        return cast_floats(name, array, self.casts[name]) if name in self.casts else array
 
 
 def _write_bundle(job: _Job, uri: str, *, atomic: bool, durable: bool) -> None:
@@ -119,7 +121,10 @@ def _write_safetensors(job: _Job, uri: str, shard_bytes: int | None, *, atomic: 
         raise TypeError(
             f"safetensors cannot hold the string {OBJECT_GRAPH!r}: convert the weights only, or exclude it"
         )
-    specs = {name: cast_spec(reader.specs[stored], job.floats) for name, stored in job.stored_names.items()}
+    specs = {
+        name: cast_spec(reader.specs[stored], job.casts.get(name))
+        for name, stored in job.stored_names.items()
+    }
     # A transform may make a tensor storable, so then each is judged only as it comes.
     if job.transform is None:
         check_storable({name: spec.code for name, spec in specs.items()})
@@ -133,6 +138,15 @@ def _write_safetensors(job: _Job, uri: str, shard_bytes: int | None, *, atomic: 
         atomic=atomic,
         durable=durable,
     )
+
+
+def _casts(reader: Reader, stored_names: Mapping[str, str], floats: DType | None) -> dict[str, DType]:
+    """A Python float, such as a learning rate, is a setting rather than a weight, and keeps its value."""
+    if floats is None:
+        return {}
+    tree = structure.stored_in(reader.extras)
+    kinds = structure.leaf_kinds(tree) if tree else {}
+    return {name: floats for name, stored in stored_names.items() if kinds.get(stored) != "float"}
 
 
 def _listed(patterns: Patterns) -> list[str]:

@@ -11,6 +11,7 @@ from filesystems.settings import settings
 from tensorferry.checkpoint import batching
 from tensorferry.checkpoint.comparing import compare
 from tensorferry.checkpoint.loading import with_reader
+from tensorferry.checkpoint.restoring import read_tree
 from tensorferry.checkpoint.statistics import statistics
 from tests.checkpoint.helpers import assert_same, save_partitioned, strings
 from tests.safetensors.helpers import INDEX, files_of, save
@@ -92,6 +93,14 @@ def test_a_mistake_is_named_and_the_target_survives(source, tmp_path, target, op
     with pytest.raises(error, match=message):
         ferry.convert(source, tmp_path / target, **options)
     assert list(ferry.load(tmp_path / target)) == ["old"] and sorted(fs.listdir(tmp_path)) == before
+
+
+@pytest.mark.parametrize("target", FORMATS)
+def test_a_tree_keeps_its_structure_and_settings(tmp_path, target):
+    ferry.save(tmp_path / "tree", {"layers": ({0: np.ones(2)}, None), "rate": 1e-9})
+    ferry.convert(tmp_path / "tree", tmp_path / target, cast="float16")
+    tree = with_reader(tmp_path / target, read_tree)
+    assert tree["rate"] == 1e-9 and tree["layers"][1] is None and tree["layers"][0][0].dtype == "float16"
 
 
 def test_a_cast_keeps_nan_and_infinity(tmp_path):
