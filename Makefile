@@ -3,13 +3,17 @@ VENV := .venv
 DEMO_VENV := .venv-demo
 BIN := $(VENV)/bin
 
-.PHONY: demo models test lint proto
+.PHONY: bench demo models test lint proto
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/tensorferry demo
 
 test: $(VENV)/installed
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+bench: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(SUITES)
 
 # Tests reach only loopback, so the real weights that one of them converts are cached beforehand.
 models: $(VENV)/installed
