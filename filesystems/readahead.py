@@ -11,6 +11,9 @@ from filesystems.tasks import TaskGroup
 
 _SMALLEST_BLOCK = 256 << 10
 _BLOCKS_IN_FLIGHT = 8
+_BLOCKS_IN_FULL_WINDOW = 16
+_STEP_BACK = 1 << 20
+"""A reader with a buffer of its own may go back over this much of its last read, as TensorFlow does."""
 _GROWTH = 4
 """The window is this many times what has been read in sequence, so that stopping early wastes little."""
 
@@ -76,13 +79,13 @@ class ReadAhead:
         done = 0
         while done < len(buffer):
             position = offset + done
-            while self._blocks and self._blocks[0].end <= position:
+            while self._blocks and self._blocks[0].end <= max(offset, position - _STEP_BACK):
                 self._blocks.popleft().fetch.abandon()
             if is_small:
                 self._fetch_ahead(position, window)
-            if not self._blocks:
+            block = next((block for block in self._blocks if block.end > position), None)
+            if block is None:
                 break
-            block = self._blocks[0]
             block.fetch.wait()
             piece = block.data[position - block.offset :][: len(buffer) - done]
             buffer[done : done + len(piece)] = piece
@@ -91,7 +94,8 @@ class ReadAhead:
 
     def _fetch_ahead(self, position: int, window: int) -> None:
         size = self.source.stat().size
-        length = min(max(window // _BLOCKS_IN_FLIGHT, _SMALLEST_BLOCK), window)
+        share = min(window // _BLOCKS_IN_FLIGHT, settings().buffer_bytes // _BLOCKS_IN_FULL_WINDOW)
+        length = min(max(share, _SMALLEST_BLOCK), window)
         start, end = (self._blocks[0].offset, self._blocks[-1].end) if self._blocks else (position, position)
         while end < size and end + length - start <= window:
             self._blocks.append(_Block(self.source, end, min(length, size - end)))
@@ -104,6 +108,8 @@ class ReadAhead:
     def _check(self, offset: int, data: memoryview) -> None:
         entry = self.source.stat()
         with self._lock:
+            if offset == 0:  # Many programs look at the start of a file, and then read it from there again.
+                self._checked_until = self._crc = 0
             if entry.crc32c is None or offset != self._checked_until or len(data) == entry.size:
                 return  # A whole file in one read was checked by the download.
             self._crc = crc32c(data, self._crc)
