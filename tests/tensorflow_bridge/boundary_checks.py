@@ -168,6 +168,20 @@ def small_reads_are_read_ahead(tf, folder):
     assert len(offsets) < 10
 
 
+def a_restore_fetches_most_bytes_once(tf, folder):
+    """For a small tensor TensorFlow reads a megabyte, and then goes back for the large one that follows."""
+    fetched = []
+    tensors = {
+        f"{layer}/{kind}": _LARGE[:size] for layer in range(10) for kind, size in enumerate([9, 1 << 19])
+    }
+    with _watched(lambda offset, buffers: fetched.append(len(buffers[0]))):
+        ferry.save("watched://bucket/model", tensors)
+        checkpoint = tf.train.load_checkpoint("watched://bucket/model")
+        for name, tensor in tensors.items():
+            np.testing.assert_array_equal(checkpoint.get_tensor(name), tensor)
+    assert sum(fetched) < 1.2 * sum(tensor.nbytes for tensor in tensors.values()), sum(fetched)
+
+
 def large_reads_land_in_tensorflows_buffer_in_parallel(tf, folder):
     together, addresses = threading.Barrier(4, timeout=60), {}
 
@@ -228,7 +242,7 @@ def the_collector_may_run_on_an_iterators_own_thread(tf, folder):
     abandoned, collected = threading.Event(), threading.Event()
 
     def on_read(offset, buffers):
-        if offset and not collected.is_set():
+        if offset > 1 << 20 and not collected.is_set():
             abandoned.wait()
             gc.collect()
             collected.set()
@@ -259,9 +273,11 @@ def nothing_leaks(tf, folder):
             gfile.listdir(folder), gfile.stat(name), gfile.exists(name + "?")
             tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=[1], memory_region_name=name)
         gc.collect()
+        sys._clear_type_cache()  # It fills with the names that TensorFlow's bindings look up.
         with open("/proc/self/statm") as memory:
             return sys.getallocatedblocks(), int(memory.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    blocks, resident = np.subtract(*[exercise(50), exercise(500)][::-1])
+    before = exercise(50)
+    blocks, resident = np.subtract(exercise(500), before)
     assert blocks < 250, blocks
     assert resident < 500 * 50_000 / 2, resident

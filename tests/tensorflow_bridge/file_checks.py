@@ -36,6 +36,7 @@ def the_wrong_kind_is_a_failed_precondition(tf, folder):
     fs.write_bytes(f"{sub}/inner", b"")
     for call in (
         lambda: gfile.GFile(sub).seek(0),
+        lambda: gfile.GFile(f"{sub}/").seek(0),
         lambda: gfile.GFile(sub, "w").write("x"),
         lambda: gfile.GFile(sub, "a").write("x"),
         lambda: gfile.remove(sub),
@@ -63,11 +64,13 @@ def a_file_that_grows_mid_read_is_followed(tf, folder):
 
 
 def a_file_replaced_before_the_first_read_is_read_whole(tf, folder):
-    fs.write_bytes(f"{folder}/checkpoint", b"old state")
-    with tf.io.gfile.GFile(f"{folder}/checkpoint", "rb") as file:
-        file.seek(0)
-        fs.write_bytes(f"{folder}/checkpoint", b"new state")
-        assert file.read() in (b"old state", b"new state")
+    for repeats in (1, 100_000):
+        old, new = b"old" * repeats, b"new" * repeats
+        fs.write_bytes(f"{folder}/checkpoint", old)
+        with tf.io.gfile.GFile(f"{folder}/checkpoint", "rb") as file:
+            file.seek(0)
+            fs.write_bytes(f"{folder}/checkpoint", new)
+            assert file.read() in (old, new)
 
 
 def a_file_replaced_mid_read_is_never_spliced(tf, folder):

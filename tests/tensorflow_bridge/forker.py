@@ -1,4 +1,4 @@
-"""`python -m tests.tensorflow_bridge.forker FOLDER`: each of `exits` in a fork, on one import of TensorFlow."""
+"""`python -m tests.tensorflow_bridge.forker FOLDER`: all `exits`, forked from one TensorFlow import."""
 
 import gc
 import os

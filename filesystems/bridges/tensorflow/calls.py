@@ -54,7 +54,7 @@ def raise_again(error: BaseException) -> NoReturn:
 
 
 class _AfterExitHandlers:
-    """Shuts the bridge when `atexit` lets go of it, which is after every handler: one may yet save a model."""
+    """Shuts the bridge when `atexit` lets go of it, after every handler: one may yet save a model."""
 
     _is_exiting = False
 

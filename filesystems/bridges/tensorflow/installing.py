@@ -52,7 +52,7 @@ def load_shim() -> ModuleType:
         return importlib.import_module(f"{__package__}._shim")
     except ModuleNotFoundError:
         raise ImportError(
-            "The TensorFlow bridge needs its C shim, which could not be built when tensorferry was installed. "
+            "The TensorFlow bridge needs its C shim, which was not built when tensorferry was installed. "
             "Install a C compiler and Python's headers (on Debian: apt install gcc python3-dev), then "
             "reinstall tensorferry with pip's --force-reinstall --no-cache-dir."
         ) from None
@@ -88,7 +88,7 @@ def _refuse_theirs(schemes: set[str]) -> None:
     if "gs" in schemes:
         raise RuntimeError(
             "It is too late to serve gs://: TensorFlow is already imported, and has registered its own. "
-            "Call install(gs=True) before anything imports it, or run the program with `tensorferry exec --gs`."
+            "Call install(gs=True) before anything imports it, or use `tensorferry exec --gs`."
         )
     if schemes:
         raise ValueError(f"TensorFlow already serves {min(schemes)}://, and cannot give a scheme up")

@@ -1,13 +1,14 @@
 """TensorFlow's random-access file: it follows a file that grows, and refuses one that was replaced."""
 
-import errno
 import threading
 
 from filesystems.bridges.tensorflow.borrowing import run_to_the_end
 from filesystems.download import Download
-from filesystems.errors import VersionMismatchError, os_error
+from filesystems.errors import VersionMismatchError
+from filesystems.listing import stat
 from filesystems.readahead import ReadAhead
 
+_SMALL_FILE = 256 << 10
 _SAMPLE = 4096
 _ATTEMPTS = 20
 
@@ -18,7 +19,10 @@ class _Version:
     def __init__(self, source: Download) -> None:
         self.source = source
         self._ahead = ReadAhead(source)
+        # Opening must find out whether the file exists, and the same request can bring all of a small one.
+        head = source.read(0, _SMALL_FILE)
         self.entry = source.stat()
+        self._whole = memoryview(head) if len(head) == self.entry.size else None
 
     def __del__(self) -> None:
         self._ahead.close()
@@ -26,6 +30,10 @@ class _Version:
     def read_into(self, offset: int, buffer: memoryview) -> int:
         if offset >= self.entry.size:
             return 0
+        if self._whole is not None:
+            piece = self._whole[offset : offset + len(buffer)]
+            buffer[: len(piece)] = piece
+            return len(piece)
         if len(buffer) <= self.source.tuning.min_range:
             return self._ahead.read_into(offset, buffer)
         return run_to_the_end(lambda: self._ahead.read_into(offset, buffer))
@@ -37,8 +45,6 @@ class Reader:
     def __init__(self, uri: str) -> None:
         self._uri = uri
         self._version = _Version(Download(uri))
-        if self._version.entry.is_dir:
-            raise os_error(errno.EISDIR, uri)
         self._samples: dict[str, tuple[int, bytes]] = {}
         self._advancing = threading.Lock()
 
@@ -51,7 +57,7 @@ class Reader:
                 if self._advance(version):
                     continue
                 raise
-            # A small file is read with one large buffer, right after opening: that is not worth a second look.
+            # A small file is read whole right after opening, too soon to be worth a second look.
             is_whole_file = offset == 0 and count > 0 and not self._samples
             if count == len(buffer) or is_whole_file or not self._advance(version):
                 self._remember(offset, buffer[:count])
@@ -73,8 +79,10 @@ class Reader:
             if self._version is not old:
                 return True
             try:
+                if self._samples and stat(self._uri).size <= old.entry.size:
+                    return False
                 new = _Version(Download(self._uri))
-                if new.entry == old.entry or not self._continues(old, new):
+                if new.entry == old.entry or not self._has_samples(new):
                     return False
             except FileNotFoundError:
                 return False
@@ -83,8 +91,5 @@ class Reader:
             self._version = new
             return True
 
-    def _continues(self, old: _Version, new: _Version) -> bool:
-        return all(
-            new.entry.size > old.entry.size and new.source.read(offset, len(data)) == data
-            for offset, data in self._samples.values()
-        )
+    def _has_samples(self, version: _Version) -> bool:
+        return all(version.source.read(offset, len(data)) == data for offset, data in self._samples.values())
