@@ -31,6 +31,12 @@ _INERT = frozenset(
     | {"Tshape", "Tshift", "Tsplits", "Tvalues"}
 )
 
+# Looked in first, so that a plain network starts without importing the rest.
+_COMMON_FAMILIES = (
+    *("basic", "variables", "restore", "calls", "elementwise", "linalg", "shapes", "normalization"),
+    *("convolution", "pooling", "joining", "slicing", "reductions", "casts", "filling", "gathers"),
+)
+
 
 class Traits(TypedDict, total=False):
     """The optional fields of `Op`."""
@@ -102,7 +108,10 @@ class Op:
 
 _built_in: dict[str, Op] = {}
 _custom: dict[str, Op] = {}
-_unread_families = [module.name for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}.")]
+_unread_families = [
+    *_COMMON_FAMILIES,
+    *(module.name for module in pkgutil.iter_modules(ops.__path__) if module.name not in _COMMON_FAMILIES),
+]
 _importing = threading.RLock()
 
 
@@ -162,5 +171,5 @@ def built_in() -> Mapping[str, Op]:
 def _import_families(until: str | None) -> None:
     with _importing:
         while _unread_families and until not in _built_in:
-            importlib.import_module(_unread_families[0])
+            importlib.import_module(f"{ops.__name__}.{_unread_families[0]}")
             del _unread_families[0]

@@ -47,7 +47,9 @@ def read_only(value: Any) -> Any:
     return view
 
 
-def zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+def zeros(shape: tuple[int, ...], dtype: DType | str) -> Array:
+    if isinstance(dtype, str):  # Variants and resources have no NumPy type.
+        return np.full(shape, None)
     return np.full(shape, b"", dtype) if dtype == STRING else np.zeros(shape, dtype)
 
 

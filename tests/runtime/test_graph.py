@@ -111,9 +111,7 @@ def test_all_that_is_unsupported_is_reported_before_anything_runs(define):
     assert model.run(["fine"], {"x": 1.0}) == [-1]
 
 
-@pytest.mark.parametrize(
-    "op", ["PyFunc", "EagerPyFunc", "WriteFile", "SaveV2", "MatchingFiles", "Rpc", "PrintV2"]
-)
+@pytest.mark.parametrize("op", ["PyFunc", "EagerPyFunc", "WriteFile", "SaveV2", "MatchingFiles", "Rpc"])
 def test_no_op_reaches_the_world(op):
     assert graph(node("y", op, "x")).unsupported([], ["x"], ["y"]) == [op]
 

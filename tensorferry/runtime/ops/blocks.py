@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from tensorferry.runtime.ops.windows import Layout, Sliding
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 
@@ -105,3 +107,13 @@ def image_patches(
         return patches.reshape(len(images), *counts, math.prod(window) * images.shape[-1])
 
     return layout.adapt(xp, kernel)
+
+
+@op("SpaceToBatch", static=(1,))
+def space_to_batch_2d(engine: Engine, *, block_size: int) -> Kernel:
+    return lambda x, paddings: space_to_batch(engine)(x, np.full(2, block_size), paddings)
+
+
+@op("BatchToSpace", static=(1,))
+def batch_to_space_2d(engine: Engine, *, block_size: int) -> Kernel:
+    return lambda x, crops: batch_to_space(engine)(x, np.full(2, block_size), crops)

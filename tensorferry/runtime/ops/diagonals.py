@@ -1,5 +1,6 @@
 """The diagonals and bands of matrices."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -123,5 +124,21 @@ def band_part(engine: Engine) -> Kernel:
         diagonal = np.arange(columns) - np.arange(rows)[:, None]
         inside = ((below < 0) | (below >= -diagonal)) & ((above < 0) | (above >= diagonal))
         return engine.xp.where(inside, x, zeros((), x.dtype))
+
+    return kernel
+
+
+@op("Diag")
+def tensor_diagonal(engine: Engine) -> Kernel:
+    return lambda x: engine.xp.diag(x.ravel()).reshape(x.shape * 2)
+
+
+@op("DiagPart")
+def tensor_diagonal_part(engine: Engine) -> Kernel:
+    def kernel(x: Tensor) -> Tensor:
+        shape = x.shape[: x.ndim // 2]
+        if not shape or x.shape != shape * 2:
+            raise ValueError(f"a tensor of shape {x.shape} has no diagonal")
+        return x.reshape(math.prod(shape), math.prod(shape)).diagonal().reshape(shape)
 
     return kernel

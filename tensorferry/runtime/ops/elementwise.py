@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 
+from tensorferry.runtime.ops import variants
 from tensorferry.runtime.ops.precision import is_integer, widening
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 
@@ -77,6 +78,8 @@ for _name, _function in (_EXACT | _ROUNDED).items():
 @op("AddN", "AccumulateNV2", ignore=("shape",))
 def add_n(engine: Engine) -> Kernel:
     def kernel(*terms: Tensor) -> Tensor:
+        if not hasattr(terms[0], "shape"):
+            return functools.reduce(variants.add, terms)
         if any(term.shape != terms[0].shape for term in terms):
             raise ValueError(f"the inputs must have one shape, not {[term.shape for term in terms]}")
         return functools.reduce(engine.xp.add, terms)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.ops import variants
 from tensorferry.runtime.ops.precision import is_integer, widening
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
-from tensorferry.runtime.values import zeros
 
 
 @op("Fill", static=(0,), ignore=("index_type",))
@@ -18,7 +18,7 @@ def fill(engine: Engine) -> Kernel:
 
 @op("ZerosLike", shape_only=True)
 def zeros_like(engine: Engine) -> Kernel:
-    return lambda x: zeros(x.shape, x.dtype)
+    return variants.zeros_like
 
 
 @op("OnesLike", shape_only=True)

@@ -74,3 +74,33 @@ def triangular_solve(engine: Engine, *, lower: bool = True, adjoint: bool = Fals
     triangle = engine.xp.tril if lower else engine.xp.triu
     general = solve(engine, adjoint=adjoint)
     return lambda x, rhs: general(triangle(x), rhs)
+
+
+@op("LogMatrixDeterminant", outputs=("sign", "log_abs_determinant"))
+def log_determinant(engine: Engine) -> Kernel:
+    return lambda x: [part.astype(x.dtype) for part in engine.xp.linalg.slogdet(widened(x))]
+
+
+@op("Qr", outputs=("q", "r"))
+def qr(engine: Engine, *, full_matrices: bool = False) -> Kernel:
+    mode = "complete" if full_matrices else "reduced"
+    return lambda x: [part.astype(x.dtype) for part in engine.xp.linalg.qr(widened(x), mode=mode)]
+
+
+@op("SelfAdjointEigV2", outputs=("e", "v"), host=True)
+def eigenvalues(engine: Engine, *, compute_v: bool = True) -> Kernel:
+    def kernel(x: Tensor) -> list[Tensor]:
+        values, vectors = engine.xp.linalg.eigh(widened(x))
+        return [values.astype(x.dtype), vectors.astype(x.dtype) if compute_v else engine.xp.zeros(0, x.dtype)]
+
+    return kernel
+
+
+@op("Svd", outputs=("s", "u", "v"))
+def svd(engine: Engine, *, compute_uv: bool = True, full_matrices: bool = False) -> Kernel:
+    def kernel(x: Tensor) -> list[Tensor]:
+        u, s, v = engine.xp.linalg.svd(widened(x), full_matrices=full_matrices)
+        vectors = [u, _adjoint(v)] if compute_uv else [engine.xp.zeros(0)] * 2
+        return [part.astype(x.dtype) for part in (s, *vectors)]
+
+    return kernel

@@ -118,6 +118,17 @@ def batch_norm_v3(
     return lambda *inputs: (*kernel(*inputs), engine.xp.zeros((), "float32"))
 
 
+@op("BatchNormWithGlobalNormalization")
+def global_batch_norm(engine: Engine, *, variance_epsilon: float, scale_after_normalization: bool) -> Kernel:
+    """Frozen graphs from 2015, such as Inception's, have this. TensorFlow now loads it only from them."""
+
+    def kernel(x: Tensor, mean: Tensor, variance: Tensor, offset: Tensor, scale: Tensor) -> Tensor:
+        factor = (scale if scale_after_normalization else 1) / engine.xp.sqrt(variance + variance_epsilon)
+        return (x - mean) * factor + offset
+
+    return kernel
+
+
 @op("LRN")
 def local_response_norm(
     engine: Engine, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5

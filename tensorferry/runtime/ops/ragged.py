@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorferry.dtypes import Array, DType
-from tensorferry.runtime.ops.rows import check_range, check_splits, places, sparse_layout, splits_of
+from tensorferry.runtime.ops.rows import check_nested, check_range, places, sparse_layout, splits_of
 from tensorferry.runtime.ops.string_tensors import only
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
@@ -44,7 +44,7 @@ def ragged_range(engine: Engine, *, Tsplits: DType = _INT64) -> Kernel:
 def ragged_gather(engine: Engine) -> Kernel:
     def kernel(*inputs: Array) -> list[Array]:
         *nested_splits, values, indices = inputs
-        _check_nested(nested_splits, values)
+        check_nested(nested_splits, values)
         check_range("index", indices, len(nested_splits[0]) - 1)
         # Every axis of the indices but the first becomes a ragged axis with rows of one length.
         nested_lengths = [
@@ -70,7 +70,7 @@ def ragged_gather(engine: Engine) -> Kernel:
 def ragged_tensor_to_sparse(engine: Engine) -> Kernel:
     def kernel(*inputs: Array) -> tuple[Array, Array, Array]:
         *nested_splits, values = inputs
-        _check_nested(nested_splits, values)
+        check_nested(nested_splits, values)
         inner = [
             np.full(math.prod(values.shape[:axis]), values.shape[axis]) for axis in range(1, values.ndim)
         ]
@@ -79,14 +79,6 @@ def ragged_tensor_to_sparse(engine: Engine) -> Kernel:
         return indices, values.ravel(), shape
 
     return kernel
-
-
-def _check_nested(nested_splits: Sequence[Array], values: Array) -> None:
-    if not values.ndim:
-        raise ValueError("the values of a ragged tensor must not be a scalar")
-    sizes = [*(splits.size - 1 for splits in nested_splits[1:]), len(values)]
-    for splits, size in zip(nested_splits, sizes, strict=True):
-        check_splits(splits, size)
 
 
 @op("RaggedTensorToTensor", host=True, ignore=("Tindex", "num_row_partition_tensors"))
@@ -98,7 +90,7 @@ def ragged_tensor_to_tensor(engine: Engine, *, row_partition_types: Sequence[str
 
     def kernel(shape: Array, values: Array, default: Array, *partitions: Array) -> Array:
         nested_splits = _as_splits(row_partition_types, partitions)
-        _check_nested(nested_splits, values)
+        check_nested(nested_splits, values)
         indices, bounds = sparse_layout([np.diff(splits) for splits in nested_splits])
         outer = _outer_shape(shape, bounds.tolist(), values.shape[1:])
         dense = np.empty((*outer, *values.shape[1:]), values.dtype)

@@ -10,6 +10,7 @@ import numpy as np
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.ops.precision import FLOAT32, INT32, INT64, is_half, limits
 from tensorferry.runtime.registry import Engine, Kernel, op
+from tensorferry.runtime.state import Variable
 
 _WORD = 2**32 - 1
 _LONG = 2**64 - 1
@@ -114,6 +115,11 @@ def _scrambled(seed: Array) -> _Philox:
     return _Philox(a | b << 32, 0, c | d << 32)
 
 
+def _check_algorithm(algorithm: Array) -> None:
+    if algorithm.item() not in (_PHILOX, _AUTOMATIC):
+        raise ValueError(f"the random algorithm {algorithm} is not implemented: only Philox is")
+
+
 def _define_stateless(name: str, sampler: Sampler) -> None:
     @op(name, host=True, ignore=("Tseed",))
     def from_seed(engine: Engine, *, dtype: DType = FLOAT32) -> Kernel:
@@ -122,8 +128,7 @@ def _define_stateless(name: str, sampler: Sampler) -> None:
     @op(f"{name}V2", host=True)
     def from_key(engine: Engine, *, dtype: DType = FLOAT32) -> Kernel:
         def kernel(shape: Array, key: Array, counter: Array, algorithm: Array, *bounds: Array) -> Array:
-            if algorithm.item() not in (_PHILOX, _AUTOMATIC):
-                raise ValueError(f"the random algorithm {algorithm} is not implemented: only Philox is")
+            _check_algorithm(algorithm)
             return _sample(sampler, _Philox(key.item(), *counter[:2].tolist()), shape, dtype, bounds)
 
         return kernel
@@ -136,6 +141,7 @@ _define_stateful("TruncatedNormal", _truncated_normal)
 _define_stateless("StatelessRandomUniform", _uniform)
 _define_stateless("StatelessRandomUniformInt", _integers)
 _define_stateless("StatelessRandomNormal", _normal)
+_define_stateless("StatelessTruncatedNormal", _truncated_normal)
 
 
 @op("StatelessRandomGetKeyCounter", outputs=("key", "counter"), host=True, ignore=("Tseed",))
@@ -148,17 +154,51 @@ def default_algorithm(engine: Engine) -> Kernel:
     return lambda: np.array(_PHILOX, INT32)
 
 
+@op("RngReadAndSkip", host=True, stateful=True)
+def read_and_skip(engine: Engine) -> Kernel:
+    """Reserves a stretch of a `tf.random.Generator`, whose state is a counter of two words and a key."""
+
+    def kernel(state: Variable, algorithm: Array, count: Array) -> Array:
+        def skipped(words: Array) -> Array:
+            before.append(words)
+            low, high, *rest = words.view(np.uint64).tolist()
+            counter = (high << 64 | low) + count.item() * _BLOCKS_PER_SAMPLE
+            return np.array([counter & _LONG, counter >> 64 & _LONG, *rest], np.uint64).view(INT64)
+
+        _check_algorithm(algorithm)
+        before: list[Array] = []
+        state.update(skipped)
+        return before[0]
+
+    return kernel
+
+
+def _classes(stream: Callable[[int], _Philox], logits: Array, samples: Array, dtype: DType) -> Array:
+    if logits.ndim != 2 or samples < 0:
+        raise ValueError(f"cannot draw {samples} samples from logits of shape {logits.shape}")
+    logits = np.where(np.isfinite(logits), logits.astype(_FLOAT64), -np.inf)
+    totals = np.exp(logits - logits.max(1, keepdims=True)).cumsum(1)
+    shape = len(logits), samples.item()
+    draws = _uniform(stream(math.prod(shape)), math.prod(shape), _FLOAT64).reshape(shape)
+    classes = [row.searchsorted(draw * row[-1], "right") for row, draw in zip(totals, draws, strict=True)]
+    return np.array(classes, dtype).reshape(shape)
+
+
 @op("Multinomial", host=True, stateful=True)
 def multinomial(engine: Engine, *, seed: int = 0, seed2: int = 0, output_dtype: DType = INT64) -> Kernel:
-    def kernel(logits: Array, samples: Array) -> Array:
-        if logits.ndim != 2 or samples < 0:
-            raise ValueError(f"cannot draw {samples} samples from logits of shape {logits.shape}")
-        logits = np.where(np.isfinite(logits), logits.astype(_FLOAT64), -np.inf)
-        totals = np.exp(logits - logits.max(1, keepdims=True)).cumsum(1)
-        shape = len(logits), samples.item()
-        draws = _uniform(source.reserve(math.prod(shape)), math.prod(shape), _FLOAT64).reshape(shape)
-        classes = [row.searchsorted(draw * row[-1], "right") for row, draw in zip(totals, draws, strict=True)]
-        return np.array(classes, output_dtype).reshape(shape)
+    source = _Source(seed, seed2)
+    return lambda logits, samples: _classes(source.reserve, logits, samples, output_dtype)
+
+
+@op("StatelessMultinomial", host=True, ignore=("Tseed",))
+def stateless_multinomial(engine: Engine, *, output_dtype: DType = INT64) -> Kernel:
+    return lambda logits, samples, seed: _classes(lambda _: _scrambled(seed), logits, samples, output_dtype)
+
+
+@op("RandomShuffle", host=True, stateful=True)
+def shuffle(engine: Engine, *, seed: int = 0, seed2: int = 0) -> Kernel:
+    def kernel(x: Array) -> Array:
+        return x[source.reserve(len(x)).words(len(x)).argsort()] if x.ndim else x
 
     source = _Source(seed, seed2)
     return kernel

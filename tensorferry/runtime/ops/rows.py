@@ -27,6 +27,14 @@ def check_splits(splits: Array, size: int) -> None:
         raise ValueError("row splits must be sorted")
 
 
+def check_nested(nested_splits: Sequence[Array], values: Array) -> None:
+    if not values.ndim:
+        raise ValueError("the values of a ragged tensor must not be a scalar")
+    sizes = [*(splits.size - 1 for splits in nested_splits[1:]), len(values)]
+    for splits, size in zip(nested_splits, sizes, strict=True):
+        check_splits(splits, size)
+
+
 def cut(values: Array, splits: Array) -> list[list[Any]]:
     if values.ndim != 1:
         raise ValueError(f"the values must be a vector, but have shape {values.shape}")

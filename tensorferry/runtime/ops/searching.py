@@ -1,14 +1,21 @@
 """Finding, ranking and telling elements apart."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.ops.precision import FLOAT32, INT32, INT64, widened
-from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
+from tensorferry.runtime.registry import Engine, Kernel, Tensor, one_of, op
+
+_SET_OPERATIONS: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
+    "a-b": set.difference,
+    "b-a": lambda a, b: b - a,
+    "intersection": set.intersection,
+    "union": set.union,
+}
 
 
 @op("Where", host=True)
@@ -27,6 +34,11 @@ def top_k(engine: Engine, *, index_type: DType = INT32) -> Kernel:
         return values.astype(x.dtype, copy=False), indices.astype(index_type)
 
     return kernel
+
+
+@op("TopK", outputs=("values", "indices"), ignore=("sorted",))
+def top_k_fixed(engine: Engine, *, k: int) -> Kernel:
+    return lambda x: top_k(engine)(x, np.array(k))
 
 
 def _bound(engine: Engine, side: str, out_type: DType) -> Kernel:
@@ -64,6 +76,34 @@ def bucketize(engine: Engine, *, boundaries: list[float]) -> Kernel:
     return kernel
 
 
+@op("BoostedTreesBucketize", outputs=("buckets*num_features",))
+def bucketize_features(engine: Engine, *, num_features: int) -> Kernel:
+    """What TensorFlow Transform exports. Each boundary closes a bucket, and the last bucket has no end."""
+
+    def kernel(*inputs: Tensor) -> list[Tensor]:
+        pairs = zip(inputs[:num_features], inputs[num_features:], strict=True)
+        return [engine.xp.searchsorted(edges[:-1], x.ravel()).astype(INT32) for x, edges in pairs]
+
+    return kernel
+
+
+@op("HistogramFixedWidth", host=True)
+def histogram(engine: Engine, *, dtype: DType = INT32) -> Kernel:
+    def kernel(values: Array, bounds: Array, bins: Array) -> Array:
+        least, most = bounds.tolist()
+        if least >= most or bins <= 0 or np.isnan(values).any():
+            raise ValueError(f"cannot count in {bins} bins from {least} to {most}, nor count a NaN")
+        places = (values.ravel().astype(np.float64) - least) / ((most - least) / bins)
+        return np.bincount(places.clip(0, bins - 1).astype(INT64), minlength=bins.item()).astype(dtype)
+
+    return kernel
+
+
+@op("UnravelIndex", host=True)
+def unravel_index(engine: Engine) -> Kernel:
+    return lambda indices, shape: np.array(np.unravel_index(indices, shape), indices.dtype)
+
+
 def _vector(x: Array) -> list[Any]:
     if x.ndim != 1:
         raise ValueError(f"the input must be a vector, not of shape {x.shape}")
@@ -72,6 +112,8 @@ def _vector(x: Array) -> list[Any]:
 
 def _distinct(x: Array, axes: Array | None, out_idx: DType) -> tuple[Array, Array, Array]:
     """The distinct slices in order of first appearance, which of them each slice is, and their counts."""
+    if x.ndim == 1 and x.dtype.kind in "iu":
+        return _distinct_integers(x, out_idx)
     axis = 0 if axes is None or not axes.size else axes.item()
     if x.ndim == 1 or axes is None or not axes.size:
         keys = _vector(x)
@@ -82,6 +124,14 @@ def _distinct(x: Array, axes: Array | None, out_idx: DType) -> tuple[Array, Arra
     ids = np.array([numbers.setdefault(key, len(numbers)) for key in keys], out_idx)
     _, firsts, counts = np.unique(ids, return_index=True, return_counts=True)
     return x.take(firsts, axis), ids, counts.astype(out_idx)
+
+
+def _distinct_integers(x: Array, out_idx: DType) -> tuple[Array, Array, Array]:
+    values, ranks, counts = np.unique(x, return_inverse=True, return_counts=True)
+    firsts = np.full(len(values), len(x))
+    np.minimum.at(firsts, ranks, np.arange(len(x)))  # `return_index` would choose a slower, stable sort.
+    order = firsts.argsort()
+    return values[order], order.argsort().astype(out_idx)[ranks], counts[order].astype(out_idx)
 
 
 @op("Unique", "UniqueV2", outputs=("y", "idx"), host=True)
@@ -100,5 +150,30 @@ def list_diff(engine: Engine, *, out_idx: DType = INT32) -> Kernel:
         unwanted = set(_vector(y))
         kept = np.array([place for place, value in enumerate(_vector(x)) if value not in unwanted], out_idx)
         return x[kept], kept
+
+    return kernel
+
+
+@op(
+    "DenseToDenseSetOperation",
+    outputs=("result_indices", "result_values", "result_shape"),
+    host=True,
+    ignore=("validate_indices",),
+)
+def set_operation(engine: Engine, *, set_operation: str) -> Kernel:
+    """The sets lie along the last axis."""
+    one_of("set_operation", set_operation, *_SET_OPERATIONS)
+
+    def kernel(a: Array, b: Array) -> Sequence[Array]:
+        if a.ndim < 2 or a.shape[:-1] != b.shape[:-1]:
+            raise ValueError(f"sets of shapes {a.shape} and {b.shape} do not pair up")
+        groups = list(np.ndindex(a.shape[:-1]))
+        sets = [sorted(_SET_OPERATIONS[set_operation](set(a[at]), set(b[at]))) for at in groups]
+        indices = [
+            (*at, place) for at, items in zip(groups, sets, strict=True) for place in range(len(items))
+        ]
+        values = np.array([item for items in sets for item in items], a.dtype)
+        shape = [*a.shape[:-1], max(map(len, sets), default=0)]
+        return np.array(indices, INT64).reshape(-1, a.ndim), values, np.array(shape, INT64)
 
     return kernel

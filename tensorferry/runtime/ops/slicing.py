@@ -62,8 +62,14 @@ def strided_slice(
     return kernel
 
 
-def _pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    if min(sizes) < 0 or sum(sizes) != x.shape[axis]:
+@op("StridedSliceGrad", static=(0, 1, 2, 3), ignore=("T", "Index"))
+def strided_slice_gradient(engine: Engine, **masks: int) -> Kernel:
+    replace = strided_slice(engine, **masks)
+    return lambda shape, *others: replace(engine.xp.zeros(shape.tolist(), others[-1].dtype), *others)
+
+
+def pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
         raise ValueError(f"axis {axis} of shape {x.shape} does not split into sizes {sizes}")
     before = (slice(None),) * axis
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
@@ -74,7 +80,7 @@ def _pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 def split(engine: Engine, *, num_split: int) -> Kernel:
     def kernel(along: Array, x: Tensor) -> list[Tensor]:
         axis = normalize_axis_index(along.item(), x.ndim)
-        return _pieces(x, axis, [x.shape[axis] // num_split] * num_split)
+        return pieces(x, axis, [x.shape[axis] // num_split] * num_split)
 
     return kernel
 
@@ -86,7 +92,7 @@ def split_by_sizes(engine: Engine, *, num_split: int) -> Kernel:
         sizes = size_splits.tolist()
         if -1 in sizes:
             sizes[sizes.index(-1)] = x.shape[axis] - (sum(sizes) + 1)
-        return _pieces(x, axis, sizes)
+        return pieces(x, axis, sizes)
 
     return kernel
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from tensorferry.dtypes import Array
 from tensorferry.runtime.attributes import as_bytes
-from tensorferry.runtime.ops.string_tensors import listed, mapped, strings
+from tensorferry.runtime.ops.rows import check_range
+from tensorferry.runtime.ops.string_tensors import listed, mapped, only, strings
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
 # Here TensorFlow validates no UTF-8: any byte that does not continue a character starts one.
@@ -114,3 +115,22 @@ def _start(position: int, size: int) -> int:
     if abs(position) > size:
         raise ValueError(f"pos {position} is out of range for a string of length {size}")
     return position + size if position < 0 else position
+
+
+@op("UnsortedSegmentJoin", host=True)
+def segment_join(engine: Engine, *, separator: str = "") -> Kernel:
+    def kernel(texts: Array, segments: Array, count: Array) -> Array:
+        if texts.shape[: segments.ndim] != segments.shape:
+            raise ValueError(
+                f"segment ids of shape {segments.shape} do not suit strings of shape {texts.shape}"
+            )
+        check_range("segment id", segments, only("num_segments", count))
+        inner = texts.shape[segments.ndim :]
+        width = math.prod(inner)
+        groups: list[list[bytes]] = [[] for _ in range(count.item() * width)]
+        places = segments[..., None].astype(np.int64) * width + np.arange(width)
+        for place, text in zip(listed(places), listed(texts), strict=True):
+            groups[place].append(text)
+        return strings(map(as_bytes(separator).join, groups)).reshape(count.item(), *inner)
+
+    return kernel

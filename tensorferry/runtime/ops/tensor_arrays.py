@@ -4,6 +4,7 @@ import numpy as np
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.attributes import Shape
+from tensorferry.runtime.ops.slicing import pieces
 from tensorferry.runtime.ops.tensor_lists import fully_known, merged_shape, unstacked
 from tensorferry.runtime.registry import Engine, Kernel, Traits, op
 from tensorferry.runtime.values import zeros
@@ -104,6 +105,16 @@ def gather(engine: Engine, *, dtype: DType, element_shape: Shape = None) -> Kern
 def scatter(engine: Engine) -> Kernel:
     def kernel(array: TensorArray, indices: Array, value: Array, flow: Array) -> Array:
         for index, item in zip(indices.tolist(), unstacked(value), strict=True):
+            array.write(index, item)
+        return flow
+
+    return kernel
+
+
+@op("TensorArraySplitV3", **_ON_HOST)
+def split(engine: Engine) -> Kernel:
+    def kernel(array: TensorArray, value: Array, lengths: Array, flow: Array) -> Array:
+        for index, item in enumerate(pieces(value, 0, lengths.tolist())):
             array.write(index, item)
         return flow
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.attributes import Shape
+from tensorferry.runtime.ops.slicing import pieces
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 from tensorferry.runtime.values import zeros
 
@@ -203,6 +204,14 @@ def _scattered(tensors: TensorList, tensor: Tensor, indices: Array) -> TensorLis
     for index, item in zip(indices.tolist(), unstacked(tensor), strict=True):
         items[index] = item
     return tensors.holding(items)
+
+
+@op("TensorListSplit", static=(1, 2), ignore=_TYPES)
+def split(engine: Engine) -> Kernel:
+    def kernel(tensor: Tensor, element_shape: Array, lengths: Array) -> TensorList:
+        return TensorList(pieces(tensor, 0, lengths.tolist()), shape_from(element_shape))
+
+    return kernel
 
 
 @op("TensorListConcatV2", outputs=("tensor", "lengths"), static=(1, 2), ignore=("shape_type",))

@@ -35,6 +35,8 @@ CASES = [
         for batch, rate in [(2, 1), (2, 2), (0, 1)]
         for padding in ["SAME", "VALID"]
     ),
+    Case("SpaceToBatch", floats(2, 3, 4, 2), [[1, 0], [0, 2]], block_size=2),
+    Case("BatchToSpace", floats(4, 2, 3, 2), [[1, 0], [0, 2]], block_size=2),
 ]
 
 test_matches_tensorflow = differential(CASES)

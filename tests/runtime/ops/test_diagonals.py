@@ -26,6 +26,9 @@ CASES = [
     Case("MatrixBandPart", bools(3, 3), np.int64(-1), np.int64(0)),
     Case("MatrixBandPart", floats(0, 3, 3), 0, 0),
     Case("MatrixBandPart", floats(3, 3), 4, 0).fails("wider"),
+    *(Case("Diag", x) for x in (floats(2, 3), ints(0))),
+    Case("DiagPart", floats(2, 3, 2, 3)),
+    Case("DiagPart", floats(2, 3)).fails("no diagonal"),
 ]
 
 test_matches_tensorflow = differential(CASES)

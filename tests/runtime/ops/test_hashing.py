@@ -45,6 +45,30 @@ CASES = [
     ),
     cross([], True, num_buckets=100),
     cross([random_texts(2, 1)], True).fails("batch size"),
+    *(Case("StringToHashBucket", texts, num_buckets=2**63 - 1) for texts in (every_length, NO_TEXTS)),
+    *(
+        Case("StringToHashBucketStrong", texts, num_buckets=2**63 - 1, key=[7, -3])
+        for texts in (every_length, NO_TEXTS)
+    ),
+    Case("SparseCrossV2", [[[0, 0], [0, 1]]], [["a", "b"]], [[2, 2]], [[["c", "d"], ["e", "f"]]], "+"),
+    *(
+        Case(
+            "RaggedCross",
+            [["a", "b", "c"]],
+            [np.int64([0, 1, 3])],
+            [[[0, 0], [1, 0], [1, 1]]],
+            [np.int64([4, -5, 6])],
+            [[2, 2]],
+            [[["d"], ["e"]]],
+            input_order="DRS",
+            hashed_output=hashed,
+            num_buckets=0,
+            hash_key=9,
+            out_values_type=np.int64 if hashed else object,
+            out_row_splits_type=np.int64,
+        )
+        for hashed in (False, True)
+    ),
 ]
 
 test_matches_tensorflow = differential(CASES)

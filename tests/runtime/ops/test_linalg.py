@@ -1,11 +1,17 @@
 import numpy as np
 
-from tests.runtime.ops.harness import Case, differential, floats, ints
+from tests.runtime.ops.harness import Case, assert_same, differential, floats, ints
 from tests.runtime.ops.samples import FLOATS
 
 SOLVERS = ("MatrixSolve", "MatrixTriangularSolve")
 POSITIVE_DEFINITE = np.float32([[[4, 1, 0], [1, 3, 1], [0, 1, 5]]])
 INVERTIBLE = np.float32([[[4, 1, 2], [-1, 3, 1], [0.5, 2, 5]]])
+
+
+def same_but_for_signs(actual, expected):
+    """A factor's columns may have either sign."""
+    assert_same(abs(actual), abs(expected), 1e-4)
+
 
 CASES = [
     *(Case("MatMul", floats(2, 3, dtype=dtype), floats(3, 4, dtype=dtype)) for dtype in (*FLOATS, np.int32)),
@@ -43,6 +49,22 @@ CASES = [
         for adjoint in (False, True)
     ),
     Case("MatrixTriangularSolve", INVERTIBLE, floats(2, 3, 2), lower=False),
+    Case("LogMatrixDeterminant", floats(2, 3, 3)),
+    *(
+        Case("Qr", floats(2, 4, 3), full_matrices=full).compared_by(same_but_for_signs)
+        for full in (False, True)
+    ),
+    Case("SelfAdjointEigV2", floats(2, 3, 3)).compared_by(same_but_for_signs),
+    Case("SelfAdjointEigV2", floats(3, 3), compute_v=False).against(
+        lambda tf, x: [tf.linalg.eigvalsh(x), tf.zeros(0)]
+    ),
+    *(
+        Case("Svd", floats(2, 4, 3), full_matrices=full).compared_by(same_but_for_signs)
+        for full in (False, True)
+    ),
+    Case("Svd", floats(3, 4), compute_uv=False).against(
+        lambda tf, x: [tf.linalg.svd(x, compute_uv=False), *tf.zeros((2, 0))]
+    ),
 ]
 
 test_matches_tensorflow = differential(CASES)

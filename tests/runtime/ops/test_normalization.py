@@ -70,6 +70,23 @@ CASES = [
     Case("LRN", floats(2, 3, 4, 3)),
     Case("LRN", floats(2, 3, 4, 16), depth_radius=2, bias=2.0, alpha=0.1, beta=0.75),
     Case("LRN", floats(0, 3, 4, 16)),
+    *(
+        Case(
+            "BatchNormWithGlobalNormalization",
+            floats(2, 1, 2, 3),
+            floats(3),
+            floats(3, low=0),
+            floats(3),
+            floats(3),
+            variance_epsilon=0.1,
+            scale_after_normalization=scaled,
+        ).against(
+            lambda tf, *inputs, scaled=scaled: tf.compat.v1.nn.batch_norm_with_global_normalization(
+                *inputs, 0.1, scaled
+            )
+        )
+        for scaled in (False, True)
+    ),
 ]
 
 test_matches_tensorflow = differential(CASES)

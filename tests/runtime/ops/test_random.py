@@ -2,6 +2,7 @@ import numpy as np
 
 from tensorferry.runtime import registry
 from tensorferry.runtime.engines import NUMPY
+from tests.runtime.ops.graph_cases import GraphCase
 from tests.runtime.ops.harness import Case, assert_same, differential
 from tests.runtime.ops.samples import FLOATS
 
@@ -25,6 +26,15 @@ def first_call(name, *inputs, **attrs):
         )
 
     return Case(name, *inputs, **attrs).against(reference)
+
+
+def shuffled(actual, expected):
+    assert_same(np.sort(actual), np.sort(expected))
+    assert (actual != np.sort(actual)).mean() > 0.5
+
+
+def from_a_generator(tf):
+    return tf.random.Generator.from_state([-2, 5, 7], "philox").uniform([5])
 
 
 CASES = [
@@ -53,6 +63,11 @@ CASES = [
     Case("StatelessRandomUniformIntV2", [7], *KEY, 0, 10),
     Case("StatelessRandomGetKeyCounter", np.int64([2**40, -1])),
     Case("StatelessRandomGetAlg"),
+    Case("StatelessMultinomial", [[0.0, 1.0, -np.inf, 2.0], [1.0, 1.0, 1.0, 1.0]], 9, [1, 2]),
+    Case("StatelessTruncatedNormal", [50000], [1, 2]).compared_by(same_distribution),
+    Case("StatelessTruncatedNormalV2", [50000], *KEY).compared_by(same_distribution),
+    Case("RandomShuffle", np.arange(99), seed=1).compared_by(shuffled),
+    GraphCase("RngReadAndSkip", from_a_generator),
 ]
 
 test_matches_tensorflow = differential(CASES)

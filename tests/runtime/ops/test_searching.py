@@ -34,6 +34,23 @@ CASES = [
     Case("ListDiff", ints(20), ints(9)),
     Case("ListDiff", WORDS.ravel(), [b"a"], out_idx=np.int64),
     Case("ListDiff", ints(0), ints(2)),
+    Case("UniqueWithCounts", ints(500, dtype=np.int64, low=-99, high=99)),
+    Case("TopK", floats(2, 9), k=3).against(lambda tf, x: tf.math.top_k(x, 3)),
+    Case("BoostedTreesBucketize", [[0.0, 1.0, 1.5, 2.0, 9.0], [1.0]], [[1.0, 2.0, 3.0], floats(0)]).against(
+        lambda tf, *_: [np.int32([0, 0, 1, 1, 2]), np.int32([0])]  # TensorFlow has dropped the kernel.
+    ),
+    *(Case("HistogramFixedWidth", x, [-1.0, 1.5], 5) for x in (floats(9, 9), floats(0))),
+    *(Case("UnravelIndex", x, [3, 4]) for x in (7, [0, 11, 5])),
+    Case("UnravelIndex", 12, [3, 4]).fails(),
+    *(
+        Case(
+            "DenseToDenseSetOperation",
+            ints(2, 3, 4, low=0, high=5),
+            ints(2, 3, width, low=0, high=5),
+            set_operation=name,
+        )
+        for name, width in (("a-b", 3), ("b-a", 3), ("intersection", 2), ("union", 1))
+    ),
 ]
 
 test_matches_tensorflow = differential(CASES)

@@ -40,6 +40,9 @@ CASES = [
     Case("Substr", NO_TEXTS, 3, 1),
     *(Case("Substr", "abc", position, 1, unit=unit).fails("range") for position in (4, -4) for unit in UNITS),
     Case("Substr", WORDS, [0, 1, 2], 1).fails("one shape"),
+    Case("UnsortedSegmentJoin", [["a", "b"], ["c", "d"], ["e", ""]], [2, 0, 2], 4, separator="-"),
+    Case("UnsortedSegmentJoin", [["a", "b"], ["c", "d"]], [[1, 0], [0, 1]], 2),
+    Case("UnsortedSegmentJoin", ["a"], [1], 1).fails("segment id"),
 ]
 
 test_matches_tensorflow = differential(CASES)
