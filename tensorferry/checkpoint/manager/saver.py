@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
+from filesystems.files import guarantees
 from filesystems.progress import Progress
 from filesystems.uri import join
 from tensorferry.checkpoint.capturing import Captured
@@ -57,6 +58,8 @@ class Saver:
             save()
             self.housekeeper.settle()
         else:
+            # Load the plugin here. A fork while another thread does so leaves the child its locks, held.
+            guarantees(self._folder)
             self._pending = step, background.Job(save)
 
     def commit(
