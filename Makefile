@@ -3,7 +3,7 @@ VENV := .venv
 DEMO_VENV := .venv-demo
 BIN := $(VENV)/bin
 
-.PHONY: bench demo models test lint proto
+.PHONY: fuzz soak bench demo models test lint proto
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/tensorferry demo
@@ -18,6 +18,17 @@ bench: $(VENV)/installed
 # Tests reach only loopback, so the real weights that one of them converts are cached beforehand.
 models: $(VENV)/installed
 	$(BIN)/python -m tests.support.models
+
+# Each of the eight runs lasts about SOAK_SECONDS, and prints its seed. SOAK_SEED=N picks one.
+SOAK_SECONDS ?= 60
+soak: $(VENV)/installed
+	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} \
+		$(BIN)/pytest --quiet --capture no tests/trust/test_soak.py tests/trust/test_full_disk.py
+
+FUZZ_SECONDS ?= 60
+fuzz: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
+	$(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
