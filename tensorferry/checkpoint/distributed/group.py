@@ -41,7 +41,7 @@ def current_group(topic: str = "", *, timeout: float | None = None) -> "Group":
 class Group:
     def __init__(self, store: Store | None, topic: str, timeout: float | None = None) -> None:
         self.rank, self.size = (store.rank, store.size) if store else (0, 1)
-        self._rounds = store and _Rounds(store, topic, _configured_timeout() if timeout is None else timeout)
+        self._rounds = _Rounds(store, topic, timeout or _configured_timeout()) if store else None
 
     def all_gather(self, value: Any) -> list[Any]:
         """Every process's value, by rank.
@@ -81,6 +81,7 @@ class _Rounds:
         self._session = ""
         self._round = 0
         self._broken = False
+        self._silent: list[int] = []
 
     def join(self) -> None:
         """Agree on fresh keys, since a store can outlive a job's restart with all that was left in it."""
@@ -88,7 +89,10 @@ class _Rounds:
             raise ConnectionError(f"The processes fell out of step earlier{self._about()}")
         if not self._session:
             with self._breaking():
-                self._host() if self._store.rank == 0 else self._attend()
+                if self._store.rank == 0:
+                    self._host()
+                else:
+                    self._attend()
 
     def exchange(self, message: bytes) -> list[bytes]:
         with self._breaking():
@@ -156,10 +160,14 @@ class _Rounds:
     def _follow(self) -> list[bytes]:
         (verdict,) = self._wait_for("verdict", [0])
         if verdict != _ALL_PRESENT:
+            self._acknowledge()
             raise TimeoutError(verdict.decode())
         messages = self._wait_for("value", range(self._store.size))
-        self._store.put(self._key("read", self._store.rank), _ALL_PRESENT)
+        self._acknowledge()
         return messages
+
+    def _acknowledge(self) -> None:
+        self._store.put(self._key("read", self._store.rank), b"1")
 
     def _wait_for(self, kind: str, ranks: Iterable[int]) -> list[bytes]:
         return self._wait(ranks, lambda rank: self._store.peek(self._key(kind, rank)))
@@ -182,6 +190,7 @@ class _Rounds:
                         if (pulse := self._store.peek(self._pulse(rank))) != heard[rank][0]:
                             heard[rank] = pulse, now
                 if silent := [rank for rank in awaited if now - heard[rank][1] > self._timeout]:
+                    self._silent = silent
                     raise TimeoutError(
                         f"Process {', '.join(map(str, silent))} of {self._store.size} gave no sign for "
                         f"{self._timeout:g} s{self._about()}: it has died, or did not make the same call"
@@ -196,6 +205,8 @@ class _Rounds:
             yield
         except TimeoutError as error:
             self._store.put(self._key("verdict", 0), str(error).encode())
+            with contextlib.suppress(TimeoutError):
+                self._wait_for("read", [rank for rank in self._others if rank not in self._silent])
             raise
 
     @contextlib.contextmanager

@@ -69,19 +69,13 @@ def layout(leaf: Any) -> Layout:
 
 
 def shaped_like(leaf: Any, blocks: Blocks) -> Any:
-    detail = _WEAK if _is_weak_scalar(leaf) else ""
-    if (sharding := _sharding(leaf)) is None:
-        data = from_host(blocks[None], detail)
+    sharding, is_weak = _sharding(leaf), _is_weak_scalar(leaf)
+    if sharding is None:
+        data = from_host(blocks[None], _WEAK if is_weak else "")
+    elif is_weak and sharding.is_fully_addressable:  # Across processes, this would be a collective.
+        data = jax.device_put(from_host(blocks[()], _WEAK), sharding)
     else:
-        code, shape, _ = layout(leaf)
-        dtype = dtypes.to_numpy(code)
-        placed = []
-        for device, box in _device_boxes(sharding, shape).items():
-            block = blocks[box] if box in blocks else np.empty(boxes.shape_of(box), dtype)
-            placed.append(
-                jax.device_put(from_host(block, detail) if detail else block, _on(device, sharding))
-            )
-        data = jax.make_array_from_single_device_arrays(shape, sharding, placed, dtype=dtype)
+        data = _assemble(layout(leaf), sharding, blocks)
     return jax.random.wrap_key_data(data, impl=_key_impl(leaf)) if _is_key(leaf) else data
 
 
@@ -122,8 +116,16 @@ def _sharding(leaf: Any) -> Any:
     return leaf.sharding if isinstance(leaf, jax.ShapeDtypeStruct) or leaf.committed else None
 
 
-def _on(device: Any, sharding: Any) -> Any:
-    return jax.sharding.SingleDeviceSharding(device, memory_kind=sharding.memory_kind)
+def _assemble(layout: Layout, sharding: Any, blocks: Blocks) -> Any:
+    dtype = dtypes.to_numpy(layout.code)
+    placed = [
+        jax.device_put(
+            blocks[box] if box in blocks else np.empty(boxes.shape_of(box), dtype),
+            jax.sharding.SingleDeviceSharding(device, memory_kind=sharding.memory_kind),
+        )
+        for device, box in _device_boxes(sharding, layout.shape).items()
+    ]
+    return jax.make_array_from_single_device_arrays(layout.shape, sharding, placed, dtype=dtype)
 
 
 def _spans_all_processes(sharding: Any) -> bool:

@@ -18,11 +18,11 @@ def prepare(leaf: Any) -> Hashable:
 
 
 def to_host(leaf: Any) -> Held:
-    _code(leaf)
+    dtype = dtypes.to_numpy(_code(leaf))
     tensor = tf.convert_to_tensor(leaf)
-    # NumPy views the memory of a tensor of plain numbers on the CPU, where `numpy()` would copy it.
-    borrowed = tensor.dtype.is_numpy_compatible and tensor.dtype != tf.string and "CPU" in tensor.device
-    array = storable(tensor if borrowed else tensor.numpy())
+    # NumPy views the memory of a tensor of numbers on the CPU, where `numpy()` would copy it.
+    borrowed = dtype != dtypes.STRING and "CPU" in tensor.device
+    array = storable(tensor if borrowed else tensor.numpy()).view(dtype)  # Quantised types come as integers.
     return Held("tensorflow", array.shape, {None: array}, borrowed)
 
 

@@ -1,5 +1,6 @@
 """PyTorch's tensors, on any device, and DTensors."""
 
+import importlib
 import math
 import sys
 from collections.abc import Hashable
@@ -94,10 +95,8 @@ def _numpy_dtype(tensor: Any) -> DType:
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError("it is sparse or nested, and only dense tensors are stored")
     if name in _CARRIERS:
-        import ml_dtypes  # Slow to import, and most models never need it.
-
-        return np.dtype(getattr(ml_dtypes, name))
-    if name not in _PLAIN:
+        importlib.import_module("ml_dtypes")  # It teaches NumPy these names, and is slow to import.
+    elif name not in _PLAIN:
         raise TypeError(f"a checkpoint has no type for {tensor.dtype}")
     return np.dtype(name)
 
