@@ -159,7 +159,10 @@ def _move_folder(origin: Location, destination: Location) -> None:
     copy_listed(origin, listing, destination, None)
     if not listing:
         makedirs(destination.uri, exist_ok=True)
+    copied, current = [row for row in listing if not row[1].is_dir], dict(tree(origin.uri))
+    if any(current.get(name, entry) != entry for name, entry in copied):
+        raise VersionMismatchError("A file changed during the move, so the folder was kept", origin.uri)
     # Only what was copied: a file that arrived meanwhile stays.
-    for wave in reversed(_waves([row for row in listing if not row[1].is_dir])):
+    for wave in reversed(_waves(copied)):
         remove_all(origin, [name for name, _ in wave])
     remove_folders(origin, ["", *(name for name, entry in listing if entry.is_dir)])

@@ -113,22 +113,29 @@ class _RawWriter(_AbortsUnlessClosed, io.RawIOBase):
             self._sink.abort(patient=patient)
 
 
-class _BinaryWriter(_AbortsUnlessClosed, io.BufferedWriter):
-    def abort(self, *, patient: bool = True) -> None:
-        if isinstance(self.raw, _RawWriter):
-            self.raw.abort(patient=patient)
+class _AbortsUnlessFlushed(_AbortsUnlessClosed):
+    """`io` objects close what they wrap even if their last flush fails, which would publish."""
+
+    closed: Any
+    flush: Any
 
     def close(self) -> None:
         if not self.closed:
             try:
                 self.flush()
-            except BaseException:  # The base class would go on to close the raw file, and so publish.
+            except BaseException:
                 self.abort()
                 raise
-            io.BufferedWriter.close(self)
+            super().close()
 
 
-class _TextWriter(_AbortsUnlessClosed, io.TextIOWrapper):
+class _BinaryWriter(_AbortsUnlessFlushed, io.BufferedWriter):
+    def abort(self, *, patient: bool = True) -> None:
+        if isinstance(self.raw, _RawWriter):
+            self.raw.abort(patient=patient)
+
+
+class _TextWriter(_AbortsUnlessFlushed, io.TextIOWrapper):
     def abort(self, *, patient: bool = True) -> None:
         if isinstance(self.buffer, _BinaryWriter):
             self.buffer.abort(patient=patient)

@@ -127,10 +127,11 @@ class Upload:
             self._options.size is None and len(view) > 2 * self._smallest_part()
         ):
             view = self._send_in_place(view)
-        for start in range(0, len(view), MIB):
-            self._pending.add(memoryview(bytes(view[start : start + MIB])), is_copy=True)
-            if self._pending.size > self._smallest_part():
-                self._send_full_parts()
+        with self._aborting():  # Nobody could tell how much of an interrupted write was taken.
+            for start in range(0, len(view), MIB):
+                self._pending.add(memoryview(bytes(view[start : start + MIB])), is_copy=True)
+                if self._pending.size > self._smallest_part():
+                    self._send_full_parts()
 
     def commit(self) -> str | None:
         """Publish the file, and return its version."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Sequence
@@ -82,20 +81,24 @@ class LocalBackend:
         sync_folder(folder)
 
     def append(self, path: str, buffers: Sequence[memoryview]) -> None:
+        path = os.path.realpath(path)
         make_folders(os.path.dirname(path))
-        with open(path, "ab", 0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            size = os.fstat(file.fileno()).st_size
-            try:
-                write_at(file.fileno(), size, buffers)
-                os.fsync(file.fileno())
-            except BaseException:
-                file.truncate(size)
-                raise
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)
-        if not size:
-            sync_folder(os.path.dirname(path))
+        # The lock of writers too: one that replaced the file meanwhile would take these bytes with it.
+        with locked_folder(os.path.dirname(path)) as folder:
+            existed = os.path.exists(path)
+            with open(path, "ab", 0) as file:
+                size = os.fstat(file.fileno()).st_size
+                try:
+                    write_at(file, size, buffers)
+                    os.fsync(file.fileno())
+                except BaseException:
+                    if existed:
+                        file.truncate(size)
+                    else:
+                        os.unlink(path)
+                    raise
+            if not existed:
+                os.fsync(folder)
 
 
 class LocalReader:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -30,11 +31,12 @@ def entry_at(path: str) -> Entry:
     return entry_of(status, is_link=is_link)
 
 
-def write_at(descriptor: int, offset: int, buffers: Sequence[memoryview]) -> None:
+def write_at(file: io.FileIO, offset: int, buffers: Sequence[memoryview]) -> None:
+    """Takes the file and not its descriptor, which may be another file's once an abort has closed it."""
     for start in range(0, len(buffers), MOST_BUFFERS):
         batch = list(buffers[start : start + MOST_BUFFERS])
         end = offset + sum(map(len, batch))
-        while (offset := offset + (count := os.pwritev(descriptor, batch, offset))) < end:
+        while (offset := offset + (count := os.pwritev(file.fileno(), batch, offset))) < end:
             while count >= len(batch[0]):
                 count -= len(batch.pop(0))
             batch[0] = batch[0][count:]

@@ -42,11 +42,11 @@ class LocalWriter:
                 os.fchmod(self._file.fileno(), replaced.st_mode & 0o777)
 
     def write(self, buffers: Sequence[memoryview]) -> None:
-        write_at(self._file.fileno(), self._end, buffers)
+        write_at(self._file, self._end, buffers)
         self._end += sum(map(len, buffers))
 
     def write_part(self, index: int, offset: int, buffers: Sequence[memoryview]) -> None:
-        write_at(self._file.fileno(), offset, buffers)
+        write_at(self._file, offset, buffers)
         if self._options.durable and hasattr(os, "posix_fadvise"):
             # Starts the write-back now, so that the disk works while later parts are still being copied.
             os.posix_fadvise(self._file.fileno(), offset, sum(map(len, buffers)), os.POSIX_FADV_DONTNEED)
