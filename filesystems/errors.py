@@ -4,6 +4,8 @@ import errno
 import os
 from typing import Any, ClassVar
 
+from filesystems.uri import as_text
+
 
 class _FilesystemError(OSError):
     """An `OSError` with a fixed `errno`, whose `filename` is the URI."""
@@ -11,7 +13,7 @@ class _FilesystemError(OSError):
     _code: ClassVar[int]
 
     def __init__(self, message: str, uri: str | None = None) -> None:
-        super().__init__(self._code, message, uri)
+        super().__init__(self._code, message, uri and as_text(uri))
 
     def __str__(self) -> str:
         return f"{self.strerror}" if self.filename is None else f"{self.strerror}: {self.filename!r}"
@@ -56,4 +58,4 @@ class PluginError(Exception):
 
 def os_error(code: int, uri: str | None = None) -> OSError:
     """The built-in error for an `errno` code, as the operating system would word it."""
-    return OSError(code, os.strerror(code), uri)
+    return OSError(code, os.strerror(code), uri and as_text(uri))

@@ -9,10 +9,30 @@ Uri: TypeAlias = str | os.PathLike[str]
 LOCAL_SCHEME = "file"
 SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*")
 _URI = re.compile(rf"({SCHEME.pattern})://(.*)", re.DOTALL)
+_PASSWORD = re.compile(r"(://[^/:]*:)[^/]*@")
+# On the web, a token may also stand for the user, and a signature is in the query.
+_WEB_SECRETS = re.compile(r"(?is)\A(https?://)([^/?]*@)?([^?]*)(\?.+)?")
+
+
+class _Sensitive(str):
+    """A URI with a secret in it. Messages, `OSError`'s among them, show URIs by `repr`, which hides it."""
+
+    def __repr__(self) -> str:
+        return repr(without_secrets(self))
+
+    def __add__(self, suffix: str) -> str:
+        return _Sensitive(str.__add__(self, suffix))
+
+
+def without_secrets(uri: str) -> str:
+    if web := _WEB_SECRETS.match(uri):
+        return web[1] + "***@" * bool(web[2]) + web[3] + "?***" * bool(web[4])
+    return _PASSWORD.sub(r"\1***@", str(uri), count=1)
 
 
 def as_text(uri: Uri) -> str:
-    return os.fsdecode(uri)
+    text = os.fsdecode(uri)
+    return _Sensitive(text) if ("@" in text or "?" in text) and without_secrets(text) != text else text
 
 
 def split_scheme(uri: Uri) -> tuple[str, str]:
@@ -40,14 +60,14 @@ def join(uri: Uri, *names: str) -> str:
     text = as_text(uri)
     for name in names:
         text = as_folder(text) + name
-    return text
+    return as_text(text)
 
 
 def parent(uri: Uri) -> str:
     """All before the last `/`. The empty result for a bare name is the current folder."""
     root, path = split_root(uri)
     folder, slash, _ = path.rpartition("/")
-    return root + (folder or slash)
+    return as_text(root + (folder or slash))
 
 
 def basename(uri: Uri) -> str:

@@ -56,7 +56,8 @@ class WebClient:
     async def _request(self, url: yarl.URL, span: str) -> aiohttp.ClientResponse:
         session: aiohttp.ClientSession = await self._filesystem.set_session()
         silence = settings().timeout
-        options = {"timeout": aiohttp.ClientTimeout(sock_connect=silence, sock_read=silence)}
+        # Unlike `sock_connect`, `connect` also covers the wait for a proxy's tunnel.
+        options = {"timeout": aiohttp.ClientTimeout(connect=silence, sock_read=silence)}
         headers = self._filesystem.kwargs.get("headers", {}) | {"Range": span, "Accept-Encoding": "identity"}
         return await session.get(
             url, **options | self._filesystem.kwargs | {"headers": headers, "auto_decompress": False}
