@@ -24,8 +24,9 @@ def read_state(uri: str) -> CheckpointState | None:
         return text_format.Parse(
             snapshot.data.decode("utf-8-sig"), CheckpointState(), allow_unknown_field=True
         )
-    except (text_format.ParseError, ValueError, RecursionError) as error:
-        raise DataLossError("This is not a readable checkpoint state file", uri) from error
+    except (text_format.ParseError, ValueError, RecursionError):
+        # No cause: the parser's error quotes the file, escapes and all.
+        raise DataLossError("This is not a readable checkpoint state file", uri) from None
 
 
 def write_state(uri: str, saved_at: Mapping[str, float], last_preserved: float) -> None:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import filesystems as fs
 from tensorferry.cli import checking, converting, demo, differences, emulator, files, inspecting, running
-from tensorferry.cli.terminal import complain, printable
+from tensorferry.cli.terminal import complain
+from tensorferry.printing import printable
 
 __all__ = ["main"]
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from tensorferry.checkpoint.damage import quoted
 from tensorferry.cli.reports import Report
-from tensorferry.cli.terminal import counted, printable, say, size_text, type_text
+from tensorferry.cli.terminal import counted, say, size_text, type_text
+from tensorferry.printing import printable
 
 _DEEPEST = 32
 _WIDEST_LABEL = 72

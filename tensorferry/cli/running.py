@@ -6,7 +6,8 @@ import sys
 
 import tensorferry
 from tensorferry.cli.commands import Commands, command
-from tensorferry.cli.terminal import printable, progress_bar
+from tensorferry.cli.terminal import progress_bar
+from tensorferry.printing import printable
 
 _DEFAULT_SIGNATURE = "serving_default"
 

@@ -15,6 +15,7 @@ Shape: TypeAlias = tuple[int, ...] | None
 """-1 is an unknown size, and None an unknown rank."""
 
 _LARGEST_LITERAL = 2**31
+_MOST_AXES = 64
 _LIST_FIELDS = {
     "float32": "float_val",
     "float64": "double_val",
@@ -33,6 +34,18 @@ class FunctionRef(NamedTuple):
     attrs: Mapping[str, graph_pb2.AttrValue]
 
 
+class Padded:
+    """A literal whose last value stands for the rest. It takes their memory only when made an array."""
+
+    def __init__(self, values: Array, shape: tuple[int, ...]) -> None:
+        self._values = values
+        self._shape = shape
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        rest = np.broadcast_to(self._values[-1:], math.prod(self._shape) - len(self._values))
+        return np.concatenate([self._values, rest], dtype=dtype).reshape(self._shape)
+
+
 def decode(attr: graph_pb2.AttrValue) -> Any:
     kind = attr.WhichOneof("value")
     if kind == "list":
@@ -49,14 +62,16 @@ def decode_shape(shape: tensor_pb2.TensorShapeProto) -> Shape:
     return None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
 
 
-def decode_tensor(tensor: tensor_pb2.TensorProto) -> Array:
-    """A read-only array. One repeated value takes no memory, however large the shape."""
+def decode_tensor(tensor: tensor_pb2.TensorProto) -> Array | Padded:
+    """Takes memory only for the values that are stored, however large the shape."""
     if not dtypes.has_numpy(tensor.dtype):
         raise NotImplementedError(f"a literal of type {dtypes.name_of(tensor.dtype)} is not implemented")
     dtype = dtypes.to_numpy(tensor.dtype)
     shape = decode_shape(tensor.tensor_shape)
     if shape is None or any(size < 0 for size in shape):
         raise ValueError("a literal tensor must have a known shape")
+    if len(shape) > _MOST_AXES:
+        raise ValueError(f"a literal tensor has {len(shape)} axes, over the limit of {_MOST_AXES}")
     size = math.prod(shape)
     if content := tensor.tensor_content:
         if dtype == dtypes.STRING or len(content) != size * dtype.itemsize:
@@ -70,7 +85,7 @@ def decode_tensor(tensor: tensor_pb2.TensorProto) -> Array:
     if len(values) < size:
         if size * dtype.itemsize > _LARGEST_LITERAL:
             raise ValueError(f"a literal tensor of shape {shape} is larger than a graph can hold")
-        values = np.concatenate([values, np.repeat(values[-1:], size - len(values))])
+        return Padded(values, shape)
     values.flags.writeable = False
     return values.reshape(shape)
 

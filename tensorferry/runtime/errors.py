@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from tensorferry.printing import printable
+
 
 class GraphError(ValueError):
     """The graph is malformed, or lacks what was asked of it."""
@@ -15,7 +17,7 @@ class UnsupportedOpsError(NotImplementedError):
         super().__init__(self.ops)
 
     def __str__(self) -> str:
-        return f"unsupported ops: {'; '.join(self.ops)}. `register_op` can add an op"
+        return f"unsupported ops: {printable('; '.join(self.ops))}. `register_op` can add an op"
 
 
 class OpError(RuntimeError):
@@ -30,4 +32,10 @@ class OpError(RuntimeError):
 
     def __str__(self) -> str:
         where = "" if self.function is None else f" in function {self.function!r}"
-        return f"node {self.node!r} ({self.op}){where}: {self.reason}"
+        return printable(f"node {self.node!r} ({self.op}){where}: {self.reason}")
+
+
+def reason_for(cause: Exception) -> str:
+    """An op's message may quote the graph. It is escaped in `cause` too, which a traceback shows."""
+    cause.args = tuple(printable(each) if isinstance(each, str) else each for each in cause.args)
+    return str(cause) or type(cause).__name__

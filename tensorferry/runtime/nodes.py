@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tensorferry.proto.graph_pb2 import NodeDef
-from tensorferry.runtime.errors import GraphError, OpError
+from tensorferry.runtime.errors import GraphError, OpError, reason_for
 from tensorferry.runtime.registry import Kernel, Op
 
 
@@ -33,7 +33,7 @@ class Node:
 
     def failure(self, error: Exception) -> OpError:
         name = self.name if self.definition is None else self.definition.name  # Inlining renames nodes.
-        return OpError(name, self.op.name, str(error) or type(error).__name__, self.function)
+        return OpError(name, self.op.name, reason_for(error), self.function)
 
 
 class Unbuilt(NamedTuple):

@@ -8,13 +8,15 @@ from tensorferry.proto.graph_pb2 import AttrValue, FunctionDef, NodeDef
 from tensorferry.runtime import attributes, planner, registry
 from tensorferry.runtime.attributes import FunctionRef
 from tensorferry.runtime.engines import NUMPY
-from tensorferry.runtime.errors import GraphError, OpError
+from tensorferry.runtime.errors import GraphError, OpError, reason_for
 from tensorferry.runtime.nodes import BACK_EDGE, Cut, Node, Port, Unbuilt, ordered
 from tensorferry.runtime.program import Program
 from tensorferry.runtime.registry import Kernel, Op
 from tensorferry.runtime.state import Site, State
 
 _MOST_OUTPUTS = 1 << 20
+_MOST_VARIANTS = 10_000
+"""Of all functions together. One that calls itself with its attributes shuffled could make billions."""
 
 
 class Library:
@@ -30,6 +32,8 @@ class Library:
             raise GraphError(f"the graph has no function {ref.name!r}")
         key = (ref.name, *sorted((name, ref.attrs[name].SerializeToString()) for name in ref.attrs))
         if key not in self._functions:
+            if len(self._functions) > len(self._definitions) + _MOST_VARIANTS:
+                raise GraphError(f"the functions are over the limit of {_MOST_VARIANTS} sets of attributes")
             self._functions[key] = Function(self._definitions[ref.name], ref.attrs, self)
         return self._functions[key]
 
@@ -117,7 +121,7 @@ class Scope:
             survey.unsupported.append(f"{op.name} ({error})")
             return Unbuilt(name, inputs, controls)
         except Exception as error:
-            raise OpError(name, op.name, str(error), self._function) from error
+            raise OpError(name, op.name, reason_for(error), self._function) from error
         kernel, values, callees = self._kernels[name]
         survey.callees += callees
         return Node(name, op, kernel, inputs, controls, width, self._function, values, definition)

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError, Message
 
 from filesystems.download import Download
 from filesystems.errors import DataLossError, UnsupportedError
-from filesystems.ops import Entry
+from filesystems.ops import MIB, Entry
 from tensorferry.checkpoint.damage import refuse_lfs_pointer
 from tensorferry.proto.saved_model_pb2 import AssetFileDef
 
@@ -19,9 +19,11 @@ _LARGEST_MESSAGE = 2**31
 def read_message(uri: str, kind: type[M]) -> tuple[M, Entry]:
     """The message in a file, and the version that was read. People give text the suffix `.pb` too."""
     with Download(uri) as source:
-        data = source.read(0, _LARGEST_MESSAGE)
-        if len(data) == _LARGEST_MESSAGE:
+        data = source.read(0, MIB)  # It brings the size too, so a small file costs one request.
+        if source.stat().size >= _LARGEST_MESSAGE:
             raise UnsupportedError(f"A {kind.__name__} must be under 2 GiB", uri)
+        if source.stat().size > len(data):
+            data = source.read()  # Whole, for the store's checksum.
         refuse_lfs_pointer(data, uri)
         if not uri.endswith(".pbtxt"):
             with contextlib.suppress(DecodeError):
@@ -39,9 +41,8 @@ def _from_text(data: bytes, kind: type[M], uri: str) -> M:
         )
     except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
         place = f" (line {error.GetLine()})" if isinstance(error, text_format.ParseError) else ""
-        raise DataLossError(
-            f"The file is damaged, cut short, or not a {kind.__name__}{place}", uri
-        ) from error
+        message = f"The file is damaged, cut short, or not a {kind.__name__}{place}"
+        raise DataLossError(message, uri) from None  # The parser's error quotes the file, escapes and all.
 
 
 class _PackedTypes:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorferry.checkpoint.damage import quoted
 from tensorferry.dtypes import Array
+from tensorferry.printing import printable
 from tensorferry.proto.saved_model_pb2 import SignatureDef
 from tensorferry.runtime import Hook
 from tensorferry.runtime.attributes import decode_tensor
@@ -78,7 +79,7 @@ class Signature:
         return self._starter.unsupported(self._fetches, self._feeds, self._targets)
 
     def __str__(self) -> str:
-        return f"{self.name}({_described(self.inputs)}) -> {{{_described(self.outputs)}}}"
+        return printable(f"{self.name}({_described(self.inputs)}) -> {{{_described(self.outputs)}}}")
 
     def __repr__(self) -> str:
         return f"<Signature {self}>"
@@ -108,7 +109,7 @@ class Signature:
             self._feed(key, value, feeds)
         for key in self._defaults:
             if key in self.inputs and self.inputs[key].tensors[0] not in feeds:
-                self._feed(key, decode_tensor(self._defaults[key]), feeds)
+                self._feed(key, np.asarray(decode_tensor(self._defaults[key])), feeds)
         if len(feeds) < len(self._feeds) and (missing := self._missing(feeds)):
             raise TypeError(f"Missing the input {quoted(missing)}. The signature is {self}")
         return {tensor: feeds[tensor] for tensor in self._feeds if tensor in feeds}

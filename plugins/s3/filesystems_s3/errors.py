@@ -66,7 +66,7 @@ def translate(error: Exception, *, anonymous: bool) -> OSError:
 
 def refusal(status: int, code: str, message: str, *, anonymous: bool = False) -> OSError:
     """The error for one of S3's own."""
-    text = f"S3 answered {code or status}: {message}".rstrip(": .")
+    text = "".join(filter(str.isprintable, f"S3 answered {code or status}: {message}")).rstrip(": .")
     status = _STATUS_OF.get(code, status)
     if status in (401, 403) or code in _DENIED:
         return PermissionError(errno.EACCES, f"{text}. {_SIGN_IN}" if anonymous else text)

@@ -1,10 +1,12 @@
 """Constants, placeholders, and the ops that pass values on unchanged."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.attributes import Padded
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 from tensorferry.runtime.values import read_only
 
@@ -12,11 +14,16 @@ _LARGEST_EXPANDED = 1 << 20
 
 
 @op("Const", ignore=("dtype",))
-def const(engine: Engine, *, value: Array) -> Kernel:
-    # A repeated value has no strides, which BLAS cannot use; and the bytes of a message may be unaligned.
-    if value.nbytes <= _LARGEST_EXPANDED or value.flags.c_contiguous:
-        value = read_only(np.require(value, requirements=["C", "ALIGNED"]))
-    return lambda: value
+def const(engine: Engine, *, value: Array | Padded) -> Kernel:
+    @functools.cache  # Not before it runs: a model that is only inspected may claim any size.
+    def kernel() -> Tensor:
+        array = np.asarray(value)
+        # A repeated value has no strides, which BLAS cannot use; and the bytes of a message may be unaligned.
+        if array.nbytes <= _LARGEST_EXPANDED or array.flags.c_contiguous:
+            array = np.require(array, requirements=["C", "ALIGNED"])
+        return read_only(array)
+
+    return kernel
 
 
 @op("Placeholder", ignore=("dtype", "shape"), stateful=True)
