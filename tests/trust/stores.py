@@ -1,0 +1,185 @@
+"""Buckets that fail on a seeded schedule, and that a test can also look into directly."""
+
+import contextlib
+import dataclasses
+import random
+import threading
+import uuid
+from collections import Counter
+
+import google.auth.credentials
+import pytest
+
+import filesystems as fs
+from filesystems.ops import Tuning
+from filesystems_gcs import GcsBackend
+from filesystems_gcs.emulator import Emulator
+from filesystems_gcs.emulator.faults import SURVIVABLE
+from filesystems_s3 import S3Backend
+from tests.s3.proxy import Proxy, error
+from tests.support import s3
+
+SECRET = "s3cr3t"
+"""Every token, key and password of these stores has this in it."""
+_PIECE = 256 << 10
+
+
+class _Tokens(google.auth.credentials.Credentials):
+    def __init__(self, valid):
+        super().__init__()
+        self._valid = valid
+
+    def refresh(self, request):
+        self._valid.add(token := f"{SECRET}-{uuid.uuid4().hex}")
+        self.token = token
+
+
+class Gcs:
+    folder = "gs://bucket"
+    large = 5 * _PIECE + 1
+    """A size that takes several parts and ranges."""
+    refusals = ()
+    """The errors that its faults may cause, even when no bit flips."""
+
+    def __init__(self, emulator, resumable):
+        self.emulator = emulator
+        self.faults = [fault for fault in SURVIVABLE if resumable or not fault.startswith("keep_")]
+        self.fired = emulator.faults
+        self.lost_starts = 0
+        schedule = emulator._service.faults
+        draw = schedule.draw
+
+        def draw_and_note(request, **options):
+            fault = draw(request, **options)
+            self.lost_starts += (fault, request.operation) == ("lost_reply", "start")
+            return fault
+
+        schedule.draw = draw_and_note
+
+    def fail(self, seed, rate, faults):
+        self.emulator.inject_randomly(seed, rate, faults)
+
+    def objects(self):
+        return set(self.emulator.buckets["bucket"].names())
+
+    def get(self, name):
+        return self.emulator.buckets["bucket"].get(name)
+
+    def open_uploads(self):
+        return self.emulator.open_uploads
+
+
+@contextlib.contextmanager
+def gcs(*, resumable=False):
+    def refuse(*_):
+        raise fs.UnsupportedError("No parts")
+
+    tokens = set()
+    with Emulator(["bucket"], tokens=tokens) as emulator, pytest.MonkeyPatch.context() as patch:
+        tuning = Tuning(streams=4, min_range=_PIECE, max_range=_PIECE, min_part=_PIECE, max_part=_PIECE)
+        patch.setattr(GcsBackend, "tuning", tuning, raising=False)
+        patch.setattr("filesystems_gcs.writer._MOST_HELD", 2 * _PIECE)
+        if resumable:
+            patch.setattr(GcsBackend, "create_parts", refuse)
+        fs.configure("gs", endpoint=emulator.url, credentials=_Tokens(tokens))
+        try:
+            yield Gcs(emulator, resumable)
+        finally:
+            fs.configure("gs")
+
+
+def _flipped(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+
+
+def _lose_reply(request):
+    request.forward()
+
+
+def _cut(request, stall=False):
+    reply = request.forward()
+    return dataclasses.replace(reply, cut=len(reply.body) // 2, stall=stall) if reply.body else None
+
+
+def _flip(request):
+    if request.body:
+        return dataclasses.replace(request, body=_flipped(request.body)).forward()
+    reply = request.forward()
+    return (
+        dataclasses.replace(reply, body=_flipped(reply.body))
+        if reply.status in (200, 206) and reply.body
+        else reply
+    )
+
+
+_S3_FAULTS = {
+    "429": lambda request: error(429, "TooManyRequests"),
+    "503": lambda request: error(503, "SlowDown"),
+    "drop": lambda request: None,
+    "lost_reply": _lose_reply,
+    "cut": _cut,
+    "expired_token": lambda request: error(400, "ExpiredToken"),
+    "stall": lambda request: _cut(request, stall=True),
+    "flip": _flip,
+}
+
+
+class S3:
+    large = (5 << 20) + _PIECE
+    faults = ("429", "503", "drop", "lost_reply", "cut", "expired_token")
+    refusals = (PermissionError,)  # Fixed keys cannot be renewed.
+
+    def __init__(self, server, proxy):
+        self.proxy = proxy
+        self.fired = Counter()
+        self.lost_starts = 0
+        self._server = server
+        self._bucket = server.new_bucket()
+        self._lock = threading.Lock()
+        self.folder = f"s3://{self._bucket}"
+        self.fail(0, 0, ())
+        proxy.reset(server.url)
+        proxy.answer = self._answer
+
+    def fail(self, seed, rate, faults):
+        self._random, self._rate, self._choices = random.Random(seed), rate, faults
+
+    def objects(self):
+        pages = self._server.client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket)
+        return {row["Key"] for page in pages for row in page.get("Contents", ())}
+
+    def get(self, name):
+        return self._server.client.get_object(Bucket=self._bucket, Key=name)["Body"].read()
+
+    def open_uploads(self):
+        return len(self._server.client.list_multipart_uploads(Bucket=self._bucket).get("Uploads", ()))
+
+    def _answer(self, request):
+        with self._lock:
+            possible = [fault for fault in self._choices if self._can_strike(fault, request)]
+            fault = self._random.choice(possible) if possible and self._random.random() < self._rate else None
+            self.fired.update([fault] if fault else [])
+            self.lost_starts += request.kind == "start" and fault in ("lost_reply", "cut", "stall")
+        return _S3_FAULTS[fault](request) if fault else request.forward()
+
+    def _can_strike(self, fault, request):
+        if fault == "flip":  # moto takes any upload's checksum on trust.
+            is_checked = request.kind in ("put", "part") and request.body and self._server.name == "minio"
+            return request.kind == "get" or is_checked
+        # A clean-up that is refused can only warn.
+        return fault != "expired_token" or request.kind not in ("abort", "delete", "bulk delete")
+
+
+@contextlib.contextmanager
+def behind_proxy(server):
+    with Proxy() as proxy, s3.pointed_at(proxy.url), pytest.MonkeyPatch.context() as patch:
+        tuning = dataclasses.replace(S3Backend.tuning, min_part=5 << 20, min_range=2 << 20)
+        patch.setattr(S3Backend, "tuning", tuning)
+        yield S3(server, proxy)
+
+
+def opened(kind, request):
+    if kind.startswith("gcs"):
+        return gcs(resumable=kind == "gcs-resumable")
+    return behind_proxy(request.getfixturevalue(kind))

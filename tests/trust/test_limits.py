@@ -1,0 +1,231 @@
+"""Input past each limit, at its real value, is refused by a process that has little memory and time."""
+
+import json
+import re
+import struct
+import subprocess
+import sys
+
+import cramjam
+import numpy as np
+import pytest
+
+import tensorferry as ferry
+from fuzz.checkpoints import compressed_table
+from fuzz.graphs import const, model_of, node
+from tensorferry.checkpoint import limits, records
+from tensorferry.checkpoint.table.block import BlockBuilder
+from tensorferry.checkpoint.table.coding import encode_varint
+from tensorferry.checkpoint.table.footer import Handle, encode_footer
+from tensorferry.checkpoint.table.table import build_table
+from tensorferry.checkpoint.weights import OBJECT_GRAPH
+from tensorferry.proto.tensor_pb2 import DT_FLOAT
+from tensorferry.proto.trackable_pb2 import TrackableObjectGraph
+from tests.checkpoint.helpers import edit_entry
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory")
+
+CASES = {}
+INSPECTED = r"gives \['serving_default'\]"
+
+
+def case(name, outcome, call="load"):
+    """The function makes the file `name`, and `call` on its folder must have this outcome."""
+
+    def register(make):
+        CASES[make.__name__] = (make, name, call, outcome)
+
+    return register
+
+
+def refused(limit):
+    return rf"DataLossError: .*over (the|its) limit of .*\b{limit}\b"
+
+
+def sparse(path, size, start=b"", end=b""):
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+        file.seek(size - len(end))
+        file.write(end)
+
+
+def safetensors(path, text):
+    path.write_bytes(struct.pack("<Q", len(text)) + text)
+
+
+def bundle(path, **fields):
+    ferry.save(prefix := str(path.with_suffix("")), {"w": np.ones(1, np.float32)})
+    edit_entry(prefix, b"w", **fields)
+
+
+def model(path, nodes, functions=()):
+    path.write_bytes(model_of(nodes, functions).SerializeToString())
+
+
+@case("a.index", refused(limits.MAX_INDEX_BYTES))
+def index_size(path):
+    sparse(path, limits.MAX_INDEX_BYTES + 1)
+
+
+@case("v1", refused(limits.MAX_INDEX_BYTES))
+def v1_index_size(path):
+    sparse(path, 2**30, end=encode_footer(Handle(0, 0), Handle(0, limits.MAX_INDEX_BYTES + 1)))
+
+
+@case("model.safetensors.index.json", refused(limits.MAX_INDEX_BYTES))
+def safetensors_index_size(path):
+    sparse(path, limits.MAX_INDEX_BYTES + 1)
+
+
+@case("model.safetensors", refused(limits.MAX_SAFETENSORS_HEADER_BYTES))
+def header_size(path):
+    sparse(path, 2**30, struct.pack("<Q", limits.MAX_SAFETENSORS_HEADER_BYTES + 1) + b"{")
+
+
+@case("checkpoint", refused(limits.MAX_STATE_FILE_BYTES))
+def state_file_size(path):
+    sparse(path, limits.MAX_STATE_FILE_BYTES + 1)
+
+
+@case("saved_model.pb", "UnsupportedError: .*under 2 GiB", "inspect")
+def graph_size(path):
+    sparse(path, 2**31)
+
+
+@case("a.index", refused(limits.MAX_TENSORS))
+def tensor_count(path):
+    block = BlockBuilder(1)
+    block.records += b"".join(b"\0\3\0" + number.to_bytes(3) for number in range(limits.MAX_TENSORS + 2))
+    path.write_bytes(compressed_table(bytes(cramjam.snappy.compress_raw(block.finish()[:-5]))))
+
+
+@case("v1", refused(limits.MAX_TENSORS))
+def v1_tensor_count(path):
+    tensors = b"\x0a\0" * (limits.MAX_TENSORS + 1)
+    path.write_bytes(build_table([(b"", b"\x0a" + encode_varint(len(tensors)) + tensors)]))
+
+
+@case("model.safetensors", refused(limits.MAX_TENSORS))
+def safetensors_tensor_count(path):
+    safetensors(path, b"{%s}" % b",".join(b'"%x":0' % number for number in range(limits.MAX_TENSORS + 1)))
+
+
+@case("a.index", refused(limits.MAX_RANK))
+def rank(path):
+    bundle(path, shape=records.encode_shape((1,) * (limits.MAX_RANK + 1)))
+
+
+@case("model.safetensors", refused(limits.MAX_RANK))
+def safetensors_rank(path):
+    entry = {"dtype": "U8", "shape": [2**62] * 200_000, "data_offsets": [0, 0]}
+    safetensors(path, json.dumps({"w": entry}).encode())
+
+
+@case("saved_model.pb", "OpError: .*over the limit of 64", "inspect")
+def literal_rank(path):
+    model(path, [const("y", DT_FLOAT, [2**62] * 200_000)])
+
+
+@case("a.index", "DataLossError: .*impossible shape")
+def element_count(path):
+    bundle(path, shape=records.encode_shape((0, limits.MAX_ELEMENTS + 1)), size=0)
+
+
+@case("a.index", "DataLossError: .*cut short")
+def tensor_larger_than_its_file(path):
+    bundle(path, shape=records.encode_shape((2**40,)), size=4 * 2**40)
+
+
+@case("a.index", refused(limits.MAX_BLOCK_BYTES))
+def decompressed_block_size(path):
+    padding = bytes(limits.MAX_BLOCK_BYTES // limits.MAX_EXPANSION + 100)
+    path.write_bytes(compressed_table(encode_varint(limits.MAX_BLOCK_BYTES + 1) + padding))
+
+
+@case("a.index", refused(100 * limits.MAX_EXPANSION))
+def block_expansion(path):
+    path.write_bytes(compressed_table(encode_varint(100 * limits.MAX_EXPANSION + 1).ljust(100, b"\0")))
+
+
+@case("model.safetensors", "DataLossError: ")
+def header_nesting(path):
+    safetensors(path, b'{"w":' + b"[" * 1_000_000)
+
+
+@case("checkpoint", "DataLossError: .*not a readable")
+def state_file_nesting(path):
+    path.write_bytes(b"a {\n" * 100_000)
+
+
+@case("saved_model.pbtxt", "DataLossError: .*damaged", "inspect")
+def graph_nesting(path):
+    path.write_bytes(b"meta_graphs { graph_def { node { " + b"attr { value { func {\n" * 100_000)
+
+
+@case("a.index", refused(limits.MAX_OBJECT_PATH), "weights")
+def object_nesting(path):
+    nodes = [{"children": [{"node_id": number + 1, "local_name": "a"}]} for number in range(50_000)]
+    graph = TrackableObjectGraph(nodes=[*nodes, {}]).SerializeToString()
+    ferry.save(path.with_suffix(""), {OBJECT_GRAPH: np.array(graph, object)})
+
+
+@case("saved_model.pb", INSPECTED, "inspect")
+def one_value_for_a_huge_shape(path):
+    model(path, [const("y", DT_FLOAT, [2**20, 2**20], float_val=[1])])
+
+
+@case("saved_model.pb", INSPECTED, "inspect")
+def two_values_for_a_huge_shape(path):
+    model(path, [const("y", DT_FLOAT, [2**29], float_val=[1, 2])])
+
+
+@case("saved_model.pb", "OpError: .*larger than a graph can hold", "inspect")
+def two_values_for_an_impossible_shape(path):
+    model(path, [const("y", DT_FLOAT, [2**40], float_val=[1, 2])])
+
+
+@case("saved_model.pb", INSPECTED, "inspect")
+def many_constants_of_a_megabyte(path):
+    names = [f"c{number}" for number in range(1000)]
+    model(
+        path, [*(const(name, DT_FLOAT, [2**18], float_val=[1]) for name in names), node("y", "AddN", *names)]
+    )
+
+
+@case("saved_model.pb", "OpError: .*over the limit of 10000 sets", "inspect")
+def function_that_shuffles_its_attributes(path):
+    def call(name, values):
+        attributes = dict(zip("abcdefghijkl", values, strict=True))
+        return node(name, "PartitionedCall", f={"func": {"name": "f", "attr": attributes}})
+
+    orders = ("bacdefghijkl", "bcdefghijkla")
+    body = [call(order, [{"placeholder": name} for name in order]) for order in orders]
+    function = {"signature": {"name": "f"}, "node_def": body, "control_ret": {each: each for each in orders}}
+    model(path, [call("y", [{"i": number} for number in range(12)])], [function])
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory, pytestconfig):
+    top, arguments = tmp_path_factory.mktemp("limits"), []
+    for name, (make, file, call, _) in CASES.items():
+        (top / name).mkdir()
+        make(top / name / file)
+        arguments += [call, top / name]
+    command = [sys.executable, "-m", "tests.trust.capped", *arguments]
+    child = subprocess.run(command, cwd=pytestconfig.rootpath, stdout=subprocess.PIPE, text=True)
+    return {path.rpartition("/")[2]: outcome for path, outcome in map(json.loads, child.stdout.splitlines())}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_under_a_cap(outcomes, name):
+    assert re.match(CASES[name][-1], outcomes.get(name, "the child was killed, here or earlier"))
+
+
+def test_a_tree_that_is_too_deep_is_not_saved(tmp_path):
+    tree = np.ones(1)
+    for _ in range(limits.MAX_NESTING + 2):
+        tree = {"a": tree}
+    with pytest.raises(ValueError, match=f"limit of {limits.MAX_NESTING}"):
+        ferry.save(tmp_path / "a", tree)
+    assert list(tmp_path.iterdir()) == []
