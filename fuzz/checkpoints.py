@@ -1,5 +1,6 @@
 """Targets for the checkpoint formats, with their seeds."""
 
+import functools
 import json
 import struct
 
@@ -136,6 +137,23 @@ def safetensors_seeds():
         repair.join_parts(ours[8:end], ours[end:]),
         repair.join_parts(json.dumps(foreign).encode(), bytes(5)),
     ]
+
+
+def safetensors_index(data):
+    _write_shards()
+    fs.write_bytes(uri := f"{_FOLDER}/model.safetensors.index.json", data)
+    _read_every_way(uri)
+
+
+@functools.cache
+def _write_shards():
+    for name in "ab":
+        ferry.save(f"{_FOLDER}/{name}.safetensors", {name: _MATRIX})
+
+
+def safetensors_index_seeds():
+    weight_map = {"a": "a.safetensors", "b": "./b.safetensors"}
+    return [json.dumps({"metadata": {"total_size": 48}, "weight_map": weight_map}).encode()]
 
 
 def state_file(data):

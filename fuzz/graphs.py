@@ -11,6 +11,7 @@ from tensorferry.cli import reports
 from tensorferry.proto import tensor_pb2 as pb
 from tensorferry.proto.saved_model_pb2 import SavedModel
 from tensorferry.savedmodel import open_saved_model
+from tensorferry.savedmodel.folder import Folder
 
 _FOLDER = "memory://fuzz/model"
 _FLOAT = {"type": pb.DT_FLOAT}
@@ -19,7 +20,7 @@ _FLOAT = {"type": pb.DT_FLOAT}
 def meta_graph(data):
     _write_other_files()
     fs.write_bytes(f"{_FOLDER}/saved_model.pb", data)
-    reports.of_model(open_saved_model(_FOLDER))
+    reports.of_model(open_saved_model(_FOLDER, Folder(_FOLDER).tag_sets[0]))
 
 
 @functools.cache
@@ -84,11 +85,12 @@ def _with_functions():
         ],
         "ret": {"b": "halves:output:1"},
     }
-    f, types = {"func": {"name": "f"}}, dict.fromkeys(["Tin", "Tout"], {"list": {"type": [pb.DT_FLOAT]}})
+    f, floats = {"func": {"name": "f"}}, {"list": {"type": [pb.DT_FLOAT]}}
+    types = {"Tin": floats, "Tout": floats}
     nodes = [
         const("yes", pb.DT_BOOL, [], bool_val=[True]),
         node("call", "StatefulPartitionedCall", "x", f=f, **types),
-        node("loop", "While", "call", cond=f, body=f, T=types["Tin"]),
+        node("loop", "While", "call", cond=f, body=f, T=floats),
         node("y", "If", "yes", "loop", then_branch=f, else_branch=f, **types),
     ]
     return model_of(nodes, [function], collection_def={"legacy_init_op": {"node_list": {"value": ["call"]}}})

@@ -42,6 +42,7 @@ TARGETS = {
     "bundle": Target(checkpoints.bundle, checkpoints.bundle_seeds),
     "v1": Target(checkpoints.v1, checkpoints.v1_seeds),
     "safetensors": Target(checkpoints.safetensors, checkpoints.safetensors_seeds),
+    "safetensors_index": Target(checkpoints.safetensors_index, checkpoints.safetensors_index_seeds),
     "state_file": Target(checkpoints.state_file, checkpoints.state_file_seeds),
     "example": Target(examples.example, examples.example_seeds, (ValueError,)),
     "meta_graph": Target(graphs.meta_graph, graphs.meta_graph_seeds, _BAD_MODEL, SavedModel),

@@ -1,6 +1,6 @@
 """Every job against every store, under a seeded schedule of faults. `make soak` keeps each going for longer.
 
-The seed fixes the data and the sequence of faults. Which request meets which fault also depends on the threads.
+The seed fixes the data and the sequence of faults. Which request meets which depends on the threads.
 """
 
 import itertools
