@@ -29,7 +29,8 @@ def decode_csv(
     absent = (b"", as_bytes(na_value))
 
     def fields(line: bytes, count: int) -> list[bytes]:
-        found, at, more = [], 0, bool(line)
+        found: list[bytes] = []
+        at, more = 0, bool(line)
         while more and (not select_cols or len(found) <= select_cols[-1]):
             if not (match := pattern.match(line, at)):
                 raise ValueError(f"field {len(found)} of {line[:100]!r} has a stray quote or line break")
@@ -65,7 +66,7 @@ def decode_csv(
 @op("ParseTensor", host=True)
 def parse_tensor(engine: Engine, *, out_type: DType) -> Kernel:
     def kernel(serialized: Array) -> Array:
-        tensor = decode_tensor(TensorProto.FromString(only("the serialized tensor", serialized)))
+        tensor = np.asarray(decode_tensor(TensorProto.FromString(only("the serialized tensor", serialized))))
         if tensor.dtype != out_type:
             raise ValueError(f"the serialized tensor is {tensor.dtype}, not {out_type}")
         return tensor

@@ -220,7 +220,9 @@ def load_text_file(
 
 def _lines(text: bytes, vocab_size: int) -> list[bytes]:
     """As TensorFlow read them in training: carriage returns go, and a byte-order mark stays."""
-    lines = text.replace(b"\r", b"").removesuffix(b"\n").split(b"\n") if text else []
+    if not text:
+        raise ValueError("there are no lines")
+    lines = text.replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
     if vocab_size > len(lines):
         raise ValueError(f"there are {len(lines)} lines, but the graph expects {vocab_size}")
     if vocab_size >= 0:

@@ -180,6 +180,7 @@ CASES = [
     VocabularyCase(b"x,a,1.5\n,b, -2e3\n", TOKENS, "float32", key_index=1, value_index=2, delimiter=","),
     VocabularyCase(b"7\ta\n-8\tb\n", int64(7, -8, 0), "string", key_index=0, value_index=1),
     VocabularyCase(b"a\n\nb\n", TOKENS, "int64", fails="line 2 is empty"),
+    VocabularyCase(b"", TOKENS, "int64", fails="no lines"),
     VocabularyCase(b"a\na\n", TOKENS, "int64", fails="two values"),
     VocabularyCase(b"a\n", TOKENS, "int64", vocab_size=2, fails="expects 2"),
     VocabularyCase(b"a\t1\nb\n", TOKENS, "int64", key_index=0, value_index=1, fails="line 2 has 1 columns"),
