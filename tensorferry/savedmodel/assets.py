@@ -85,6 +85,8 @@ def _find(model: str, names: list[str]) -> Listing:
         listing = tree(folder)
     except NO_SUCH_FILE:
         listing = []
+    except fs.UnsupportedError:  # A store with no listing, such as a web server, has no links either.
+        return list(zip(names, parallel_map(fs.stat, [join(folder, name) for name in names]), strict=True))
     else:
         refuse_outsiders(model, [(FOLDER, fs.stat(folder))])
     found: Listing = []

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tensorferry import dtypes
-from tensorferry.checkpoint.arrays import as_array
+from tensorferry.checkpoint import frameworks
+from tensorferry.checkpoint.arrays import storable
 from tensorferry.dtypes import STRING, Array, DType
 from tensorferry.runtime.attributes import Shape
 
@@ -45,11 +46,13 @@ def check_shape(array: Array, shape: Shape) -> None:
 def _array(value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
         raise TypeError("it has masked elements")
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-        return np.asarray(value, dtype)
     try:
+        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+            return np.asarray(value, dtype)
+        if hasattr(value, "requires_grad"):  # PyTorch gives NumPy neither these nor bfloat16 by itself.
+            value = frameworks.owning(value).to_host(value).blocks.get(None, value)
         # DLPack comes second: it brings NumPy no bfloat16, and TensorFlow aborts if asked for strings.
-        return as_array(type(value).__name__, value) if hasattr(value, "__array__") else np.from_dlpack(value)
+        return storable(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:
         raise TypeError(str(error)) from error
 

@@ -91,6 +91,20 @@ def test_takes_tensorflows_tensors(tf, echo):
     assert echo("string", tf.constant([b"a\0"])).tolist() == [b"a\0"]
 
 
+def test_takes_pytorchs_and_jaxs_tensors(echo):
+    import jax.numpy as jnp
+    import torch
+
+    values = [[1.5, -2.0], [0.0, 3.0]]
+    plain = torch.tensor(values)
+    given = [plain.T.contiguous().T, plain.bfloat16(), torch.nn.Parameter(plain), list(plain)]
+    for tensor in (*given, jnp.array(values), jnp.array(values, jnp.bfloat16)):
+        np.testing.assert_array_equal(echo("float32", tensor), np.float32(values), strict=True)
+    for tensor in (plain.to("meta"), list(torch.nn.Parameter(plain))):
+        with pytest.raises(TypeError, match="The signature is"):
+            echo("float32", tensor)
+
+
 def test_an_output_is_the_callers_own(echo):
     given = np.ones(2, np.float32)
     echo("float32", given)[:] = 0

@@ -1,10 +1,13 @@
 """Opening a model: tags, variables, tables, assets, and models that are not whole."""
 
+import functools
 import os
 import runpy
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +55,23 @@ def test_works_after_its_files_are_deleted(scorer, gcs_folder):
     assert scores(model) == [3.5, 2.5, 1.5]
     assert model.assets["words.txt"].startswith(b"ant")
     assert model.variables["bias"] == 0.5
+
+
+def test_loads_with_its_assets_from_a_web_server(scorer):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=scorer)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}"
+            model = ferry.load_saved_model(url)
+            (asset,) = (scorer / "assets").iterdir()
+            asset.unlink()
+            with pytest.raises(FileNotFoundError, match=asset.name):
+                ferry.load_saved_model(url)
+        finally:
+            server.shutdown()
+    (scores,) = model.signatures["score"](words=["kitten", "bee", "other"]).values()
+    assert scores.tolist() == [3.5, 2.5, 1.5]
 
 
 def test_opening_reads_no_variable_and_loading_checks_them(scorer):
@@ -219,6 +239,16 @@ def test_the_demo_model_is_what_its_script_makes(tf, tmp_path):
     outputs = ferry.load_saved_model(DEMO).signatures["serving_default"](text=text)
     assert outputs["label"].tolist() == expected["label"].numpy().tolist()
     np.testing.assert_allclose(outputs["score"], expected["score"], rtol=1e-5)
+
+
+def test_a_plain_network_imports_only_the_common_op_families():
+    program = (
+        "import sys; from tensorferry.runtime import registry;"
+        "[registry.require(name) for name in sys.argv[1:]]; print(*sys.modules)"
+    )
+    needed = ["Const", "VariableV2", "RestoreV2", "Conv2D", "MatMul", "BiasAdd", "Relu", "MaxPool", "Reshape"]
+    modules = subprocess.check_output([sys.executable, "-c", program, *needed], text=True).split()
+    assert not {f"tensorferry.runtime.ops.{name}" for name in ("audio", "parsing", "strings")} & set(modules)
 
 
 def test_predicting_imports_nothing_heavy():
