@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 from unittest import mock
 
 import numpy as np
@@ -18,6 +18,8 @@ from tensorferry.dtypes import Array
 BUCKET = "bench"
 LATENCY = 0.04
 BANDWIDTH = 85e6
+
+After: TypeAlias = Callable[[str, Any], object]
 
 
 def gpt2_tensors() -> dict[str, Array]:
@@ -38,46 +40,68 @@ def gpt2_tensors() -> dict[str, Array]:
     return {name: dice.random(shape, np.float32) for name, shape in shapes.items()}
 
 
+def small_tensors(count: int) -> dict[str, Array]:
+    """Tensors of 4 KB."""
+    dice = np.random.default_rng(0)
+    return {f"layer_{number}/w": dice.random(1024, np.float32) for number in range(count)}
+
+
 def require_equal(found: Mapping[str, Any], wanted: Mapping[str, Array]) -> None:
     if found.keys() != wanted.keys() or not all(np.array_equal(found[name], wanted[name]) for name in wanted):
         raise AssertionError("A contender's tensors differ from the originals")
 
 
 @contextlib.contextmanager
-def simulated_gcs(*options: str) -> Iterator[str]:
-    """The URL of an emulator in its own process, at 40 ms and 85 MB/s a connection. `gs://` points at it."""
-    limits = ["--latency", str(LATENCY), "--bandwidth", str(BANDWIDTH)]
-    command = [sys.executable, "-m", "tensorferry", "emulator", "--bucket", BUCKET, *limits, *options]
+def serving(module: str, *arguments: str) -> Iterator[str]:
+    """Run a server that prints its URL, in a process of its own."""
+    command = [sys.executable, "-m", module, *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             assert server.stdout is not None
             url = server.stdout.readline().strip()
             if not url:
-                raise RuntimeError("The emulator did not start")
-            with mock.patch.dict(os.environ, STORAGE_EMULATOR_HOST=url, TENSORSTORE_GCS_HTTP_URL=url):
-                yield url
+                raise RuntimeError(f"{command} did not start")
+            yield url
         finally:
             server.terminate()
 
 
-def medians(
-    contenders: Mapping[str, Callable[[], Any]],
-    *,
-    rounds: int = 5,
-    after: Callable[[str, Any], object] = lambda name, result: None,
-    clock: Callable[[], float] = time.perf_counter,
-) -> dict[str, float]:
-    """Each contender's median seconds. They take turns, after one round to warm up.
+@contextlib.contextmanager
+def simulated_gcs(*options: str) -> Iterator[str]:
+    """The URL of an emulator at 40 ms and 85 MB/s a connection. `gs://` points at it."""
+    limits = ["--latency", str(LATENCY), "--bandwidth", str(BANDWIDTH)]
+    with (
+        serving("tensorferry", "emulator", "--bucket", BUCKET, *limits, *options) as url,
+        mock.patch.dict(os.environ, STORAGE_EMULATOR_HOST=url, TENSORSTORE_GCS_HTTP_URL=url),
+    ):
+        yield url
+
+
+def timings(
+    contenders: Mapping[str, Callable[[], Any]], *, rounds: int = 5, after: After = lambda name, result: None
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Each contender's median seconds, on the clock and of CPU. They take turns, after one round to warm up.
 
     `after(name, result)` is not timed: it checks the result and cleans up.
     """
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
     for _ in range(1 + rounds):
         for name, run in contenders.items():
             gc.collect()
-            start = clock()
+            wall, cpu = time.perf_counter(), time.process_time()
             result = run()
-            seconds[name].append(clock() - start)
+            samples[name].append((time.perf_counter() - wall, time.process_time() - cpu))
             after(name, result)
             del result
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    walls, cpus = (
+        {name: statistics.median(pair[clock] for pair in pairs[1:]) for name, pairs in samples.items()}
+        for clock in (0, 1)
+    )
+    return walls, cpus
+
+
+def medians(
+    contenders: Mapping[str, Callable[[], Any]], *, rounds: int = 5, after: After = lambda name, result: None
+) -> dict[str, float]:
+    """The seconds on the clock of `timings`."""
+    return timings(contenders, rounds=rounds, after=after)[0]

@@ -34,7 +34,7 @@ def _tensorflow(model, tags, signature):
     return lambda inputs: session.run(fetches, {feeds[key]: value for key, value in inputs.items()})
 
 
-RUNTIMES = {"tensorferry": _tensorferry, "tensorflow": _tensorflow}
+RUNTIMES = {"tensorferry": _tensorferry, "TensorFlow": _tensorflow}
 
 
 def _inputs(folder, case):
@@ -52,14 +52,11 @@ def _peak_bytes():
 def _time_calls(call, seconds):
     for _ in range(_WARM_UP_CALLS):
         call()
-    cpu, marks = time.process_time(), [time.perf_counter()]
+    marks = [time.perf_counter()]
     while marks[-1] - marks[0] < seconds:
         call()
         marks.append(time.perf_counter())
-    return {
-        "warm_seconds": float(np.median(np.diff(marks))),
-        "warm_cpu_seconds": (time.process_time() - cpu) / (len(marks) - 1),
-    }
+    return {"warm_seconds": float(np.median(np.diff(marks)))}
 
 
 def main(runtime, folder, seconds):

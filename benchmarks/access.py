@@ -1,0 +1,109 @@
+"""What parts of a checkpoint cost, as the emulator counts it, and work on many small objects against gcsfs.
+
+The small files are copied from the local disk to the bucket, each client at its default concurrency.
+"""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+import filesystems as fs
+import tensorferry as ferry
+from benchmarks.bucket_peers import gcsfs_client
+from benchmarks.checkpoints import ours, time_loads, time_saves
+from benchmarks.harness import BUCKET, gpt2_tensors, medians, require_equal, simulated_gcs, small_tensors
+from benchmarks.results import OURS, Bound, Comparison, Result
+from filesystems.listing import files
+from filesystems.ops import crc32c
+from filesystems.tasks import parallel_map
+from filesystems_gcs.emulator import Emulator
+
+TITLE = "Requests and many objects"
+_ROOT = f"gs://{BUCKET}"
+
+
+def _requests() -> Iterator[Result]:
+    with Emulator([BUCKET]) as emulator, mock.patch.dict(os.environ, STORAGE_EMULATOR_HOST=emulator.url):
+
+        def cost_of(tensors: dict[str, Any], names: list[str]) -> tuple[int, float]:
+            emulator.requests.clear()
+            emulator.traffic.clear()
+            wanted = {name: tensors[name] for name in names}
+            require_equal(ferry.load(f"{_ROOT}/model", names=names), wanted)
+            return emulator.requests.total(), emulator.traffic["sent"] / sum(
+                each.nbytes for each in wanted.values()
+            )
+
+        tensors = gpt2_tensors()
+        ferry.save(f"{_ROOT}/model", tensors)
+        for label, name in [("a 9 MB tensor", "h5/mlp/c_fc/w"), ("the largest tensor, of 154 MB", "wte")]:
+            requests, share = cost_of(tensors, [name])
+            yield Bound(f"Requests for {label}", requests, 4, "")
+            yield Bound(f"Bytes fetched for {label}, over its size", share, 1.1, "x")
+        tensors = small_tensors(20_000)
+        ferry.save(f"{_ROOT}/model", tensors)
+        yield Bound("Requests for 20,000 tensors of 4 KB", cost_of(tensors, list(tensors))[0], 40, "")
+
+
+def _one_huge_tensor() -> Iterator[Result]:
+    huge = np.random.default_rng(0).random((500, 1_000_000), np.float32)
+    shapes = {"one": {"w": huge}, "many": {str(number): row for number, row in enumerate(huge)}}
+    for verb, measure in [("Loading", time_loads), ("Saving", time_saves)]:
+        one, many = (
+            measure({OURS: ours(each)}, each, f"{_ROOT}/runs", 3)[0][OURS] for each in shapes.values()
+        )
+        yield Bound(f"{verb} one 2 GB tensor, over the time for 500 of 4 MB", one / many, 1.1, "x")
+
+
+def _listing(url: str) -> Iterator[Result]:
+    names = sorted(f"ck-{number}.{'data' if number % 2 else 'index'}" for number in range(100_000))
+    fs.tune(threads=256)
+    parallel_map(lambda name: fs.write_bytes(f"{_ROOT}/keys/{name}", b""), names, 256)
+    fs.tune(threads=32)
+    gcsfs = gcsfs_client(url)
+
+    def finds(wanted: list[str]) -> Any:
+        def check(_: str, found: list[str]) -> None:
+            if sorted(path.rpartition("/")[2] for path in found) != wanted:
+                raise AssertionError("A contender's listing is wrong")
+
+        return check
+
+    listers = {OURS: lambda: fs.listdir(f"{_ROOT}/keys"), "gcsfs": lambda: gcsfs.ls(f"{BUCKET}/keys")}
+    yield Comparison("List 100,000 keys", medians(listers, rounds=1, after=finds(names)))
+    pattern = f"{BUCKET}/keys/ck-77*.index"
+    matches = [name for name in names if name.startswith("ck-77") and name.endswith(".index")]
+    globbers = {OURS: lambda: fs.glob(f"gs://{pattern}"), "gcsfs": lambda: gcsfs.glob(pattern)}
+    yield Comparison("Glob `ck-77*.index` among them", medians(globbers, rounds=3, after=finds(matches)))
+
+
+def _small_files(url: str) -> Iterator[Result]:
+    gcsfs = gcsfs_client(url)
+    contents = {f"{number % 50}/{number}": os.urandom(4096) for number in range(5000)}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, data in contents.items():
+            fs.write_bytes(Path(scratch, name), data, durable=False)
+
+        def check(*_: object) -> None:
+            stored = {name: entry.crc32c for name, entry in files(f"{_ROOT}/copy")}
+            if stored != {name: crc32c(data) for name, data in contents.items()}:
+                raise AssertionError("A contender's copy differs")
+            fs.rmtree(f"{_ROOT}/copy")
+
+        copiers = {
+            OURS: lambda: fs.copytree(scratch, f"{_ROOT}/copy"),
+            "gcsfs": lambda: gcsfs.put(f"{scratch}/", f"{BUCKET}/copy", recursive=True),
+        }
+        yield Comparison("Copy 5,000 files of 4 KB", medians(copiers, rounds=1, after=check))
+
+
+def results() -> Iterator[Result]:
+    yield from _requests()
+    with simulated_gcs() as url:
+        yield from itertools.chain(_one_huge_tensor(), _small_files(url), _listing(url))

@@ -1,0 +1,35 @@
+"""Checkpoints in a simulated bucket: our emulator, in its own process.
+
+TensorStore keeps each tensor as an uncompressed zarr array in chunks of up to 16 MiB, with 64 connections,
+and is told the metadata so that it neither reads nor writes any. gcsfs and the official client move one
+safetensors file. gcsfs loads it as 16 MiB ranges at once, and `gcsfs.open` is the plain way. The official
+client loads with its transfer manager, and saves as one stream, since its parallel upload needs the XML API,
+which the emulator lacks.
+"""
+
+from collections.abc import Iterator
+
+from benchmarks import bucket_peers
+from benchmarks.checkpoints import ours, time_loads, time_saves
+from benchmarks.harness import BUCKET, gpt2_tensors, simulated_gcs
+from benchmarks.results import OURS, Comparison, Result
+
+TITLE = "Simulated GCS"
+_ROUNDS = 3
+
+
+def results() -> Iterator[Result]:
+    tensors, root = gpt2_tensors(), f"gs://{BUCKET}/runs"
+    with simulated_gcs() as url:
+        gcsfs = bucket_peers.gcsfs_client(url)
+        libraries = {
+            OURS: ours(tensors),
+            "TensorStore": bucket_peers.tensorstore(tensors),
+            "gcsfs": bucket_peers.fsspec_parallel(tensors, gcsfs, chunksize=256 << 20),
+            "gcsfs.open": bucket_peers.fsspec_open(tensors, gcsfs),
+            "official client": bucket_peers.official_gcs(tensors, url),
+        }
+        loads, _ = time_loads(libraries, tensors, root, _ROUNDS)
+        yield Comparison("gs:// load, 498 MB", loads, {"TensorStore": 1.05, "gcsfs.open": 2})
+        saves, _ = time_saves(libraries, tensors, root, _ROUNDS)
+        yield Comparison("gs:// save, 498 MB", saves, {"TensorStore": 1.3, "gcsfs.open": 4})
