@@ -113,7 +113,7 @@ def _flip(request):
     )
 
 
-_S3_FAULTS = {
+S3_FAULTS = {
     "429": lambda request: error(429, "TooManyRequests"),
     "503": lambda request: error(503, "SlowDown"),
     "drop": lambda request: None,
@@ -161,7 +161,7 @@ class S3:
             fault = self._random.choice(possible) if possible and self._random.random() < self._rate else None
             self.fired.update([fault] if fault else [])
             self.lost_starts += request.kind == "start" and fault in ("lost_reply", "cut", "stall")
-        return _S3_FAULTS[fault](request) if fault else request.forward()
+        return S3_FAULTS[fault](request) if fault else request.forward()
 
     def _can_strike(self, fault, request):
         if fault == "flip":  # moto takes any upload's checksum on trust.

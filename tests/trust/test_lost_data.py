@@ -135,3 +135,14 @@ def test_a_part_that_outlives_its_abort_writes_to_no_other_file(tmp_path, monkey
         sink.write_part(0, 0, [memoryview(b"x")] * (MOST_BUFFERS + 1))
     others[0].close()
     assert (tmp_path / "other").read_bytes() == b""
+
+
+@pytest.mark.parametrize("fault", ["cut", "stall"])
+def test_an_s3_refusal_that_breaks_off_is_asked_for_again(moto, tune, fault):
+    tune(timeout=0.5)
+    with stores.behind_proxy(moto) as store:
+        actions = [stores.S3_FAULTS[fault]]
+        store.proxy.answer = lambda request: actions.pop()(request) if actions else request.forward()
+        with pytest.raises(FileNotFoundError):
+            fs.read_bytes(f"{store.folder}/missing")
+    assert not actions

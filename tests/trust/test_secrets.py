@@ -82,7 +82,7 @@ def test_s3_under_every_fault(transcript, moto):
             if request.kind != "part":
                 return request.forward()
             upload_ids.add(request.target.partition("uploadId=")[2].partition("&")[0])
-            return stores._S3_FAULTS[fault](request)
+            return stores.S3_FAULTS[fault](request)
 
         faults = [*store.faults, "stall"]
         for fault in faults:

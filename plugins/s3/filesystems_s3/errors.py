@@ -5,11 +5,13 @@ import ssl
 
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
+from urllib3.exceptions import HTTPError
 
 from filesystems import UnsupportedError, VersionMismatchError
 from filesystems.ops import TransientError
 
-FAILURES = (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError)
+# urllib3's own errors get past botocore while it reads the body of a refused download.
+FAILURES = (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError, HTTPError)
 
 _SIGN_IN = (
     "The request was anonymous. To sign in, run `aws configure` or `aws sso login`, "
@@ -36,6 +38,7 @@ _BROKEN_CONNECTION = (
     exceptions.ReadTimeoutError,
     exceptions.ResponseStreamingError,
     ResponseParserError,
+    HTTPError,
 )
 _NO_CREDENTIALS = (
     exceptions.CredentialRetrievalError,
