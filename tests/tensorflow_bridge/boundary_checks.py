@@ -244,7 +244,10 @@ def the_collector_may_run_on_an_iterators_own_thread(tf, folder):
     def on_read(offset, buffers):
         if offset > 1 << 20 and not collected.is_set():
             abandoned.wait()
-            gc.collect()
+            before = gc.get_stats()[-1]
+            while gc.get_stats()[-1] == before:  # It does nothing while another thread collects.
+                gc.collect()
+                time.sleep(0.001)
             collected.set()
 
     with _watched(on_read) as backend:
@@ -259,7 +262,8 @@ def the_collector_may_run_on_an_iterators_own_thread(tf, folder):
         deadline = time.monotonic() + 60
         while backend.open_readers and time.monotonic() < deadline:
             time.sleep(0.01)
-        assert (iterator(), backend.open_readers) == (None, set())
+        assert iterator() is None
+        assert not backend.open_readers
 
 
 def nothing_leaks(tf, folder):
