@@ -10,6 +10,7 @@ from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.ops.precision import FLOAT32, INT32, INT64, widened
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, one_of, op
 
+_SLOTS_PER_VALUE = 16
 _SET_OPERATIONS: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
     "a-b": set.difference,
     "b-a": lambda a, b: b - a,
@@ -112,7 +113,7 @@ def _vector(x: Array) -> list[Any]:
 
 def _distinct(x: Array, axes: Array | None, out_idx: DType) -> tuple[Array, Array, Array]:
     """The distinct slices in order of first appearance, which of them each slice is, and their counts."""
-    if x.ndim == 1 and x.dtype.kind in "iu":
+    if x.ndim == 1 and x.size and x.dtype.kind in "iu":
         return _distinct_integers(x, out_idx)
     axis = 0 if axes is None or not axes.size else axes.item()
     if x.ndim == 1 or axes is None or not axes.size:
@@ -127,11 +128,18 @@ def _distinct(x: Array, axes: Array | None, out_idx: DType) -> tuple[Array, Arra
 
 
 def _distinct_integers(x: Array, out_idx: DType) -> tuple[Array, Array, Array]:
-    values, ranks, counts = np.unique(x, return_inverse=True, return_counts=True)
-    firsts = np.full(len(values), len(x))
-    np.minimum.at(firsts, ranks, np.arange(len(x)))  # `return_index` would choose a slower, stable sort.
-    order = firsts.argsort()
-    return values[order], order.argsort().astype(out_idx)[ranks], counts[order].astype(out_idx)
+    # Values that lie close together, as a vocabulary's do, index a table with no need to sort.
+    least = x.min()
+    if int(x.max()) - int(least) < _SLOTS_PER_VALUE * len(x):
+        slots = x.astype(INT64) - least.astype(INT64)
+    else:
+        slots = np.unique(x, return_inverse=True)[1]
+    table = np.full(slots.max() + 1, len(x))
+    np.minimum.at(table, slots, np.arange(len(x)))
+    firsts = np.sort(table[table < len(x)])
+    table[slots[firsts]] = np.arange(len(firsts))
+    ids = table[slots]
+    return x[firsts], ids.astype(out_idx), np.bincount(ids).astype(out_idx)
 
 
 @op("Unique", "UniqueV2", outputs=("y", "idx"), host=True)

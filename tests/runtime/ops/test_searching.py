@@ -34,7 +34,9 @@ CASES = [
     Case("ListDiff", ints(20), ints(9)),
     Case("ListDiff", WORDS.ravel(), [b"a"], out_idx=np.int64),
     Case("ListDiff", ints(0), ints(2)),
-    Case("UniqueWithCounts", ints(500, dtype=np.int64, low=-99, high=99)),
+    Case("UniqueWithCounts", ints(500, dtype=np.int8, low=-128, high=128)),
+    Case("UniqueWithCounts", np.int64([2**63 - 1, -(2**63), 0, 2**63 - 1])),
+    Case("UniqueWithCounts", np.uint64([2**63, 2**63 - 1, 2**63])),
     Case("TopK", floats(2, 9), k=3).against(lambda tf, x: tf.math.top_k(x, 3)),
     Case("BoostedTreesBucketize", [[0.0, 1.0, 1.5, 2.0, 9.0], [1.0]], [[1.0, 2.0, 3.0], floats(0)]).against(
         lambda tf, *_: [np.int32([0, 0, 1, 1, 2]), np.int32([0])]  # TensorFlow has dropped the kernel.
