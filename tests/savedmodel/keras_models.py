@@ -163,14 +163,14 @@ def _calibrate(keras, model, inputs, rng):
         model(inputs, training=True)
 
 
-def export(name, folder):
+def export(name, folder, builders=BUILDERS):
     """Builds the named model, the same every time, and writes it as a SavedModel."""
     import keras
     import tensorflow as tf
 
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)
-    model, inputs = BUILDERS[name](keras, rng)
+    model, inputs = builders[name](keras, rng)
     batch = tf.constant(inputs)
     _calibrate(keras, model, batch, rng)
     signature = [tf.TensorSpec((None, *inputs.shape[1:]), batch.dtype, name="x")]

@@ -36,7 +36,7 @@ class CompiledGraph:
         hooks: Sequence[Hook] = (),
         timeout: float | None = None,
     ) -> list[Any]:
-        """As `Graph.run`, but the results are JAX arrays, except those that JAX would not keep as they are."""
+        """As `Graph.run`, but gives JAX arrays, except for the types that JAX would not keep."""
         feeds = feeds or {}
         if hooks:  # Compiled code has no ops to show.
             results: Sequence[Any] = self._graph.run(fetches, feeds, targets, hooks=hooks, timeout=timeout)

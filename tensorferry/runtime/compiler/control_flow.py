@@ -104,15 +104,26 @@ class Loop:
             return _with(self._rolled(initial, count), counters)
         except (OpError, TypeError, ValueError):
             # Shapes may change from one turn to the next, or depend on the counter.
-            if count is None or count > _LONGEST_UNROLLED:
+            if (count or 0) > _LONGEST_UNROLLED or (unrolled := self._unrolled(initial)) is None:
                 raise
+            return unrolled
+
+    def _unrolled(self, initial: Sequence[Any]) -> list[Any] | None:
         values = list(initial)
-        for _ in range(count):
+        for _ in range(_LONGEST_UNROLLED + 1):
+            (condition,) = self._proceed(values)
+            if not is_known(condition):
+                break
+            if not is_true(condition):
+                return values
             values = self._step(values)
-        return values
+        return None
 
     def _count(self, initial: Sequence[Any]) -> tuple[int | None, dict[int, Any]]:
-        """The number of turns and the counters' last values, found by running the counters alone."""
+        """The number of turns and the counters' last values, found by running the counters alone.
+
+        It holds only if no shape changes, which a `scan` then makes sure of.
+        """
         places: list[int] = []
         read = self._proceed.parameters_read()
         while len(places) < len(
@@ -129,7 +140,7 @@ class Loop:
             if not is_true(condition):
                 return count, {place: values[place] for place in places}
             stepped, _ = checked(functools.partial(advance, values))
-            if not all(map(is_known, stepped)):
+            if not places or not all(map(is_known, stepped)):
                 break
             values = _with(values, dict(zip(places, stepped, strict=True)))
         return None, {}

@@ -15,7 +15,7 @@ HOST_ONLY: Any = object()
 
 
 class NotCompilableError(ValueError):
-    """The op may well run on the host."""
+    """The op must run on the host, whatever is known of its inputs."""
 
 
 @jax.tree_util.register_dataclass

@@ -14,6 +14,7 @@ from jax import lax
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.attributes import Shape
 from tensorferry.runtime.compiler.known import Rows, is_known
+from tensorferry.runtime.eager import execute
 from tensorferry.runtime.engines.jax import JAX
 from tensorferry.runtime.engines.jax.checks import refuse
 from tensorferry.runtime.engines.jax.indexing import check_bounds
@@ -90,6 +91,9 @@ def _slice(x: Tensor, begin: Tensor, size: Array) -> Any:
 
 def _strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Array, **masks: int) -> Any:
     """Subscripts such as `x[:, i]`, where only single indices vary."""
+    if all(map(is_known, (begin, end, strides))):
+        # NumPy refuses an index that JAX would clamp.
+        execute("StridedSlice", np.broadcast_to(False, x.shape), begin, end, strides, **masks)
     if is_known(begin) or not is_known(strides) or (strides != 1).any() or masks.get("new_axis_mask"):
         return NotImplemented
     whole = masks.get("begin_mask", 0) & masks.get("end_mask", 0)

@@ -4,21 +4,22 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from tensorferry.runtime import planner
-from tensorferry.runtime.compiler.known import HOST_ONLY, holding, is_known
+from tensorferry.runtime.compiler.known import HOST_ONLY, NotCompilableError, holding
 from tensorferry.runtime.compiler.partition import partitioned
 from tensorferry.runtime.compiler.placement import Placement, can_hold
-from tensorferry.runtime.compiler.tracing import Trace, unknown_statics
+from tensorferry.runtime.compiler.tracing import Trace, calls_functions, unknown_statics
 from tensorferry.runtime.engines.jax.checks import checked
 from tensorferry.runtime.errors import OpError
 from tensorferry.runtime.nodes import Cut, Node, Port
-from tensorferry.runtime.ops.calls import Choice, Repetition
+from tensorferry.runtime.ops.calls import Repetition
 from tensorferry.runtime.ops.tensor_lists import TensorList
 from tensorferry.runtime.program import Program
 from tensorferry.runtime.registry import Tensor
@@ -142,7 +143,7 @@ class Part:
             try:
                 trace.run(node)
             except OpError as error:
-                raise _StuckError(node, _wanted(node, trace.read(node.inputs))) from error
+                raise _StuckError(node, _wanted(node, trace.read(node.inputs), error)) from error
         return trace.read(self._cut.fetches)
 
     def _split(self, stuck: _StuckError) -> Program:
@@ -152,7 +153,9 @@ class Part:
         if key not in self._splits:
             make_part = functools.partial(Part, self._placement, self._depth + 1)
             on_host = () if stuck.wanted else (stuck.node.name,)
-            self._splits[key] = partitioned(self._nodes, self._cut, make_part, on_host, stuck.wanted)
+            self._splits[key] = partitioned(
+                list(_in_sequence(self._nodes)), self._cut, make_part, on_host, stuck.wanted
+            )
         return self._splits[key]
 
     @functools.cached_property
@@ -173,13 +176,30 @@ def _on_host(program: Program) -> _Runner:
     return lambda inputs, placed: program.call(inputs)
 
 
-def _wanted(node: Node, arguments: Sequence[Any]) -> list[Port]:
+def _in_sequence(nodes: Sequence[Node]) -> Iterator[Node]:
+    """A part has lost its control edges. These keep each read on its side of any call, which may write."""
+    last_call: list[str] = []
+    reads: list[str] = []
+    for node in nodes:
+        if calls_functions(node):
+            yield replace(node, controls=last_call + reads)
+            last_call, reads = [node.name], []
+        elif node.op.stateful:
+            yield replace(node, controls=last_call)
+            reads.append(node.name)
+        else:
+            yield node
+
+
+def _wanted(node: Node, arguments: Sequence[Any], error: OpError) -> list[Port]:
     """Within control flow, any input that looks like a size or a flag may be the one."""
-    if not isinstance(node.kernel, Choice | Repetition):
+    if not calls_functions(node):
         return [node.inputs[index] for index in unknown_statics(node, arguments)]
+    if isinstance(node.kernel, Repetition) and isinstance(error.__cause__, NotCompilableError):
+        return []
     return [
         port
         for port, value in zip(node.inputs, arguments, strict=True)
-        if not is_known(value) and isinstance(value, jax.Array)
+        if isinstance(value, jax.Array)
         if value.dtype.kind in "bi" and value.ndim <= 1 and value.size <= _LARGEST_SHAPE
     ]

@@ -28,7 +28,7 @@ def partitioned(
     on_host: Collection[str] = (),
     fences: Collection[Port] = (),
 ) -> Program:
-    """A program in which each part is one step. A tensor in `fences` is never read in the part that makes it."""
+    """A program with one step for each part. No part both makes and reads a tensor in `fences`."""
     stages = _stages(nodes, on_host, fences)
     nodes, cut = _without_forwarding(nodes, cut, on_host)
     constants = {node.name: node for node in nodes if node.op.name == "Const" and node.name not in on_host}

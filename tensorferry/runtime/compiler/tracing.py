@@ -26,10 +26,14 @@ _HARMLESS = frozenset(
 """Stateful ops that change nothing."""
 
 
+def calls_functions(node: Node) -> bool:
+    return isinstance(node.kernel, Function | Choice | Repetition)
+
+
 def has_effects(node: Node) -> bool:
     """Of itself: the functions that a node calls answer for themselves."""
-    calls = isinstance(node.kernel, Function | Choice | Repetition)
-    return (node.op.stateful or node.op.needs_site) and not calls and node.op.name not in _HARMLESS
+    stateful = node.op.stateful or node.op.needs_site
+    return stateful and not calls_functions(node) and node.op.name not in _HARMLESS
 
 
 def is_traceable(node: Node) -> bool:
@@ -97,7 +101,7 @@ def _apply(node: Node, arguments: list[Any]) -> Any:
     if op.host:
         raise NotCompilableError("it runs only on the host")
     if unknown := unknown_statics(node, arguments):
-        raise NotCompilableError(f"its input {unknown[0]} decides a shape, so it cannot be a traced value")
+        raise ValueError(f"its input {unknown[0]} decides a shape, so it cannot be a traced value")
     if isinstance(arguments[0], np.ndarray) and 0 not in _statics(node):
         arguments[0] = jnp.asarray(arguments[0])  # A NumPy array cannot be indexed by a traced one.
     return op.builder(JAX, **node.attributes)(*arguments)

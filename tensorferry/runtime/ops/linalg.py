@@ -59,14 +59,26 @@ def determinant(engine: Engine) -> Kernel:
     return widening(engine.xp.linalg.det)
 
 
+def _regular(engine: Engine, solution: Tensor, *given: Tensor) -> Tensor:
+    """NumPy refuses a singular matrix by itself, but XLA answers with infinities."""
+    singular = ~engine.xp.isfinite(solution).all()
+    for tensor in given:
+        singular &= engine.xp.isfinite(tensor).all()
+    engine.special.refuse(singular, "the matrix is not invertible")
+    return solution
+
+
 @op("MatrixInverse")
 def inverse(engine: Engine, *, adjoint: bool = False) -> Kernel:
-    return widening(lambda x: engine.xp.linalg.inv(_adjoint(x) if adjoint else x))
+    return widening(lambda x: _regular(engine, engine.xp.linalg.inv(_adjoint(x) if adjoint else x), x))
 
 
 @op("MatrixSolve")
 def solve(engine: Engine, *, adjoint: bool = False) -> Kernel:
-    return widening(lambda x, rhs: engine.xp.linalg.solve(_adjoint(x) if adjoint else x, rhs))
+    def kernel(x: Tensor, rhs: Tensor) -> Tensor:
+        return _regular(engine, engine.xp.linalg.solve(_adjoint(x) if adjoint else x, rhs), x, rhs)
+
+    return widening(kernel)
 
 
 @op("MatrixTriangularSolve")

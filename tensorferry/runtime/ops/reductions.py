@@ -83,12 +83,12 @@ def _position(find: Kernel, without_nan: Kernel, output_type: DType) -> Kernel:
 
 @op("ArgMax", static=(1,))
 def arg_max(engine: Engine, *, output_type: DType = INT64) -> Kernel:
-    return _position(engine.xp.argmax, lambda x: engine.xp.fmax(x, -math.inf), output_type)
+    return _position(engine.indexing.argmax, lambda x: engine.xp.fmax(x, -math.inf), output_type)
 
 
 @op("ArgMin", static=(1,))
 def arg_min(engine: Engine, *, output_type: DType = INT64) -> Kernel:
-    return _position(engine.xp.argmin, lambda x: engine.xp.fmin(x, math.inf), output_type)
+    return _position(engine.indexing.argmin, lambda x: engine.xp.fmin(x, math.inf), output_type)
 
 
 def _scan(engine: Engine, accumulate: Kernel, identity: float, exclusive: bool, reverse: bool) -> Kernel:

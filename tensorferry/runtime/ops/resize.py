@@ -204,8 +204,8 @@ def crop_and_resize(engine: Engine, *, method: str = "bilinear", extrapolation_v
             raise ValueError(
                 f"boxes {boxes.shape} and their indices {box_indices.shape} must be [n, 4] and [n]"
             )
-        # A negative index is out of range too, and must not count from the end.
-        owners = xp.where(box_indices < 0, batch, box_indices)[:, None, None]
+        engine.indexing.check_bounds(box_indices, batch)
+        owners = box_indices[:, None, None]
         top, left, bottom, right = boxes.T[:, :, None]
         y = positions(top, bottom, height, crop_height)[:, :, None]
         x = positions(left, right, width, crop_width)[:, None, :]

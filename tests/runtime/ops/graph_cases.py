@@ -10,8 +10,9 @@ from tensorferry.proto.graph_pb2 import GraphDef
 from tensorferry.runtime import Graph, OpError, registry
 from tensorferry.runtime.values import as_tensor
 from tests.runtime.ops.harness import assert_same, to_array
+from tests.runtime.ops.on_jax import CompiledToNumPy
 
-GRAPH_ENGINES = {"numpy": Graph}
+GRAPH_ENGINES = {"numpy": Graph, "jax": CompiledToNumPy}
 """How each engine of `harness.ENGINES` loads a GraphDef."""
 
 
@@ -73,7 +74,7 @@ class GraphCase:
                     theirs.run(fetches, feeds)
             else:
                 expected = [theirs.run(fetches, feeds) for _ in range(2)]
-        for strip_defaults in (False, True):
+        for strip_defaults in (False, True) if engine == "numpy" else (True,):
             ours = GRAPH_ENGINES[engine](
                 exported(graph, strip_defaults), read_asset=_read, read_tensors=read_tensors
             )

@@ -13,8 +13,9 @@ import pytest
 from tensorferry.proto import graph_pb2
 from tensorferry.runtime import attributes, execute, registry
 from tensorferry.runtime.values import as_tensor
+from tests.runtime.ops import on_jax
 
-ENGINES = {"numpy": execute}
+ENGINES = {"numpy": execute, "jax": on_jax.execute_compiled}
 """How each engine runs one op: `run(name, *inputs, **attributes)`."""
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float64": 1e-9, "complex128": 1e-9}
@@ -90,6 +91,13 @@ class Case:
         self._error = match
         return self
 
+    def can_compile(self):
+        rng = np.random.default_rng(0)
+        given = [item for each in self._inputs for item in (each if isinstance(each, list) else [each])]
+        return on_jax.can_compile(
+            self._op, [as_tensor(item(rng) if callable(item) else item) for item in given]
+        )
+
     def check(self, tf, engine, seed):
         from tensorflow.python.framework import op_def_registry
 
@@ -112,7 +120,8 @@ class Case:
         expected = self._expected(tf, inputs)
         _check_output_names(definition, complete)
         # Without the attributes that have defaults, ours are tested; with them, that we know them all.
-        for attrs in [stripped] if stripped.keys() == complete.keys() else [stripped, complete]:
+        once = engine == "jax" or stripped.keys() == complete.keys()  # Compiling is what takes the time.
+        for attrs in [stripped] if once else [stripped, complete]:
             actual = ENGINES[engine](self._op, *flat, **attrs)
             for ours, theirs in zip(actual if isinstance(actual, tuple) else [actual], expected, strict=True):
                 self._compare(ours, theirs)
@@ -143,10 +152,11 @@ def differential(cases):
     for case in cases:
         name = f"{case.ops[0]}-{seen[case.ops[0]]}"
         seen[case.ops[0]] += 1
-        named.append(pytest.param(case, zlib.crc32(name.encode()), id=name))
+        seed = zlib.crc32(name.encode())
+        engines = ["numpy"] if isinstance(case, Case) and not case.can_compile() else ENGINES
+        named += [pytest.param(case, seed, engine, id=f"{name}-{engine}") for engine in engines]
 
-    @pytest.mark.parametrize("engine", ENGINES)
-    @pytest.mark.parametrize(("case", "seed"), named)
+    @pytest.mark.parametrize(("case", "seed", "engine"), named)
     def test(tf, case, seed, engine):
         case.check(tf, engine, seed)
 

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from numpy.lib.array_utils import normalize_axis_index
 
 from tensorferry.runtime.engines.jax.checks import refuse
 from tensorferry.runtime.registry import Tensor
@@ -22,6 +24,7 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def replace(x: Tensor, subscript: Any, value: Tensor) -> Tensor:
+    np.broadcast_to(False, x.shape)[subscript]  # NumPy refuses an index that JAX would ignore.
     return jnp.asarray(x).at[subscript].set(value)
 
 
@@ -29,11 +32,22 @@ def scatter(x: Tensor, rows: Tensor, updates: Tensor, combine: str) -> Tensor:
     """A copy of x with updates combined into these rows. Negative rows are left out."""
     if not x.size:
         return x
+    if x.dtype == bool and combine == "add":
+        combine = "max"
     width = math.prod(x.shape[1:])
     update = getattr(jnp.asarray(x).reshape(len(x), width).at[rows.ravel()], combine)
     return update(updates.reshape(rows.size, width), mode="drop", wrap_negative_indices=False).reshape(
         x.shape
     )
+
+
+def argmax(x: Tensor, axis: int) -> Tensor:
+    """In 32 bits: a caller's `jit` cannot lower a 64-bit one unless x64 is on."""
+    return lax.argmax(x, normalize_axis_index(axis, x.ndim), "int32")
+
+
+def argmin(x: Tensor, axis: int) -> Tensor:
+    return lax.argmin(x, normalize_axis_index(axis, x.ndim), "int32")
 
 
 def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:

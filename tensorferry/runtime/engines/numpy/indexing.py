@@ -17,6 +17,9 @@ _COMBINERS: dict[str, np.ufunc] = {
 _SHORT_ROW = 64
 """Up to this length, sorting a whole row is as quick as partitioning it first."""
 
+argmax = np.argmax
+argmin = np.argmin
+
 
 def check_bounds(indices: Array, limit: int) -> None:
     """To TensorFlow a negative index is an error too."""
