@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import PurePath
 from typing import TypeAlias
 
 Uri: TypeAlias = str | os.PathLike[str]
@@ -9,6 +10,8 @@ Uri: TypeAlias = str | os.PathLike[str]
 LOCAL_SCHEME = "file"
 SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*")
 _URI = re.compile(rf"({SCHEME.pattern})://(.*)", re.DOTALL)
+# What pathlib makes of a URI. A single letter would be a drive.
+_COLLAPSED = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/(?!/)")
 _PASSWORD = re.compile(r"(://[^/:]*:)[^/]*@")
 # On the web, a token may also stand for the user, and a signature is in the query.
 _WEB_SECRETS = re.compile(r"(?is)\A(https?://)([^/?]*@)?([^?]*)(\?.+)?")
@@ -32,6 +35,11 @@ def without_secrets(uri: str) -> str:
 
 def as_text(uri: Uri) -> str:
     text = os.fsdecode(uri)
+    if isinstance(uri, PurePath) and _COLLAPSED.match(text):  # Or a bucket's files would land on the disk.
+        scheme = text.partition(":")[0]
+        raise ValueError(
+            f"pathlib turns {scheme}:// into the local folder {scheme}:/, so pass a URI as a str"
+        )
     return _Sensitive(text) if ("@" in text or "?" in text) and without_secrets(text) != text else text
 
 

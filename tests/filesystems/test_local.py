@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -157,3 +158,10 @@ def test_glob_agrees_with_the_standard_library(tmp_path, monkeypatch, memory_fol
         found = glob.glob(f"{tmp_path}/{pattern}", recursive=recursive)
         expected = sorted({path.replace(str(tmp_path), memory_folder) for path in found})
         assert fs.glob(f"{memory_folder}/{pattern}", recursive=recursive) == expected
+
+
+def test_a_uri_that_went_through_pathlib_is_not_written_to_the_disk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=r"pathlib turns gs:// .* as a str"):
+        fs.write_bytes(Path("gs://bucket/run") / "f", b"x")
+    assert list(tmp_path.iterdir()) == []
