@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import inspect
 import os
 import runpy
 import threading
@@ -14,7 +13,7 @@ from filesystems.config import external_config, normal_target
 from filesystems.errors import PluginError, UnsupportedError
 from filesystems.ops import Backend, Closes
 from filesystems.uri import Uri, as_text
-from filesystems.validation import check_backend, check_factory
+from filesystems.validation import check_backend, check_factory, check_options
 
 Factory: TypeAlias = Callable[..., Backend]
 
@@ -108,10 +107,7 @@ class Registry:
 
     def _make(self, scheme: str, options: dict[str, Any]) -> Backend:
         factory = self._factory(scheme)
-        try:
-            inspect.signature(factory).bind(**options)
-        except TypeError as error:
-            raise ValueError(f"Wrong options for {scheme}://: {error}") from None
+        check_options(scheme, factory, options)
         backend = factory(**options)
         check_backend(scheme, backend)
         return backend

@@ -1,5 +1,8 @@
 """Checking a plugin against the ops table, so that a mistake is refused by name and not met mid-transfer."""
 
+import inspect
+from collections.abc import Callable, Mapping
+
 from filesystems.errors import PluginError
 from filesystems.ops import OPS_VERSION, Guarantee
 from filesystems.uri import SCHEME
@@ -31,3 +34,15 @@ def _check_operations(scheme: str, backend: object) -> None:
     missing = [name for name in _REQUIRED if not callable(getattr(backend, name, None))]
     if missing:
         raise PluginError(f"The plugin for {scheme!r} lacks the required operations: {', '.join(missing)}")
+
+
+def check_options(scheme: str, factory: Callable[..., object], options: Mapping[str, object]) -> None:
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise ValueError(f"Wrong options for {scheme}://: {error}") from None
+    for name, parameter in signature.parameters.items():
+        # In quotes, "false" would count as true.
+        if isinstance(parameter.default, bool) and isinstance(value := options.get(name), str):
+            raise ValueError(f"The option {name!r} of {scheme}:// is true or false, not the text {value!r}")

@@ -185,3 +185,10 @@ def test_a_spawned_worker_gets_plugins_from_the_environment(plugin_file, monkeyp
         patch.setenv("TENSORFERRY_OPTIONS", f"plugins = ['{plugin_file}']")
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             assert "loaded" in pool.apply(fs.schemes)
+
+
+@pytest.mark.parametrize("option", ["anonymous", "requester_pays", "conditional_writes"])
+def test_a_switch_in_quotes_is_refused(monkeypatch, option):
+    monkeypatch.setenv("TENSORFERRY_OPTIONS", f'["s3://quoted"]\n{option} = "false"')
+    with pytest.raises(ValueError, match=f"'{option}' of s3:// is true or false"):
+        fs.guarantees("s3://quoted/f")
