@@ -12,8 +12,6 @@ from tensorferry.cli import checking, converting, demo, differences, emulator, f
 from tensorferry.cli.terminal import complain
 from tensorferry.printing import printable
 
-__all__ = ["main"]
-
 _FAMILIES = (files, inspecting, converting, differences, running, checking, emulator, demo)
 # What bad input or a failing store raises. Anything else is a bug, and keeps its traceback.
 _EXPECTED = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError, MemoryError, fs.PluginError)
@@ -53,8 +51,14 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, KeyError) and error.args:
         return str(error.args[0])
     if isinstance(error, OSError) and error.strerror and error.filename:
-        return f"{error.strerror}: {error.filename!r}"
+        return f"{error.strerror}: {error.filename!r}{_advice(error)}"
     return " ".join(line.strip() for line in str(error).splitlines()) or type(error).__name__
+
+
+def _advice(error: OSError) -> str:
+    if isinstance(error, FileNotFoundError) and "*" in str(error.filename):
+        return " (names are literal: * is no wildcard)"
+    return ""
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:

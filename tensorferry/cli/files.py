@@ -80,7 +80,7 @@ def copy(given: Namespace) -> None:
         if fs.isdir(source):
             _require_recursive(given, source)
             fs.copytree(source, target, progress=progress)
-        elif not fs.exists(source) and fs.exists(source + ".index"):
+        elif _is_prefix(source):
             import tensorferry
 
             tensorferry.copy(source, target, progress=progress)
@@ -91,6 +91,10 @@ def copy(given: Namespace) -> None:
 def remove(given: Namespace) -> None:
     """Remove files, or with -r folders."""
     for uri in given.uris:
+        if _is_prefix(uri):
+            raise ValueError(
+                f"{uri!r} is a checkpoint's prefix: name its .index and .data files, or its folder"
+            )
         entry = fs.stat(uri)
         if entry.is_dir and not entry.is_link:
             _require_recursive(given, uri)
@@ -124,6 +128,10 @@ def list_schemes(given: Namespace) -> None:
         say_json(fs.schemes())
     else:
         print(*fs.schemes(), sep="\n")
+
+
+def _is_prefix(uri: str) -> bool:
+    return not fs.exists(uri) and fs.exists(uri + ".index")
 
 
 def _own_name(source: str) -> str:
