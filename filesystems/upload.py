@@ -6,7 +6,7 @@ import functools
 import os
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import NoReturn, Self
 
@@ -37,6 +37,10 @@ class _Pending:
         self._buffers.append((buffer, is_copy))
         self.size += len(buffer)
         self.copied += is_copy * len(buffer)
+
+    def add_loans(self, buffers: Sequence[memoryview]) -> None:
+        self._buffers.extend((buffer, False) for buffer in buffers if buffer)
+        self.size += sum(map(len, buffers))
 
     def take(self, count: int) -> tuple[list[memoryview], int]:
         """The first `count` bytes, and how many of them are our own copies."""
@@ -112,12 +116,14 @@ class Upload:
 
     def lend(self, data: Bytes) -> None:
         """Add `data` without a copy. It goes out in the background, and must not change until the commit."""
-        view = byte_view(data)
+        self.lend_all([byte_view(data)])
+
+    def lend_all(self, views: Sequence[memoryview]) -> None:
+        """`lend`, for any number of flat byte views."""
         self._check_open()
-        if len(view):
-            self._pending.add(view, is_copy=False)
-            if self._pending.size > self._part_size:
-                self._send_full_parts()
+        self._pending.add_loans(views)
+        if self._pending.size > self._part_size:
+            self._send_full_parts()
 
     def write(self, data: Bytes) -> None:
         """Add `data`, which may change as soon as this returns."""

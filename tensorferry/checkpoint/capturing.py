@@ -14,6 +14,8 @@ from tensorferry.checkpoint.frameworks.base import Held
 from tensorferry.checkpoint.tree import flatten
 from tensorferry.dtypes import Array
 
+_PLAIN_TYPES = frozenset("?bhilqBHILQefdFD")
+
 
 @dataclass(frozen=True)
 class Captured:
@@ -33,13 +35,15 @@ class Captured:
 
 def capture(state: object, *, copy: bool) -> Captured:
     """Flatten `state`. With `copy`, its arrays may change as soon as this returns."""
-    held = _to_host(flatten(state))
-    borrowed = {
-        id(block): block for each in held.values() if copy and each.borrowed for block in each.blocks.values()
-    }
-    copies = dict(zip(borrowed, copy_all(list(borrowed.values())), strict=True))
+    leaves = flatten(state)
+    # There may be a great many leaves, and a plain NumPy array needs nothing from an adapter.
+    held = _to_host({name: leaf for name, leaf in leaves.items() if not _is_plain(leaf)})
+    copies = _copies(leaves, held) if copy else {}
     arrays, slices, spread = {}, [], []
-    for name, each in held.items():
+    for name, leaf in leaves.items():
+        if (each := held.get(name)) is None:
+            arrays[name] = copies.get(id(leaf), leaf)
+            continue
         if None not in each.blocks:
             spread.append(name)
         for box, block in each.blocks.items():
@@ -48,8 +52,21 @@ def capture(state: object, *, copy: bool) -> Captured:
                 arrays[name] = array
             else:
                 slices.append(Part(name, array, (box, each.shape)))
-    kinds = {name: each.kind for name, each in held.items()}
+    kinds = dict.fromkeys(leaves, "numpy") | {name: each.kind for name, each in held.items()}
     return Captured(arrays, slices, spread, structure.describe(state, kinds))
+
+
+def _is_plain(leaf: object) -> bool:
+    return type(leaf) is np.ndarray and leaf.dtype.char in _PLAIN_TYPES
+
+
+def _copies(leaves: Mapping[str, Any], held: Mapping[str, Held]) -> dict[int, Array]:
+    """A copy of each array that its owner could still change, by the `id` of the original."""
+    borrowed = {id(leaf): leaf for name, leaf in leaves.items() if name not in held}
+    borrowed |= {
+        id(block): block for each in held.values() if each.borrowed for block in each.blocks.values()
+    }
+    return dict(zip(borrowed, copy_all(list(borrowed.values())), strict=True))
 
 
 def _to_host(leaves: Mapping[str, Any]) -> dict[str, Held]:

@@ -14,7 +14,7 @@ from tensorferry.checkpoint.pieces import DataFiles, Piece
 Check: TypeAlias = Callable[[Piece, memoryview], object]
 
 VERIFY_WINDOW = 48 * MIB
-COPY_WINDOW = 12 * MIB
+COPY_WINDOW = 8 * MIB
 """Smaller, since the upload has buffers of its own."""
 _LANES = 12
 

@@ -39,19 +39,24 @@ def write_parts(sink: Upload, shard: int, parts: Iterable[Part], *, lend: bool) 
     Without, each is done with before the next is asked for, so a generator needs memory for only one.
     """
     written: list[tuple[str, int, Shape, Box | None, int, int, int | memoryview]] = []
+    loans: list[memoryview] = []
     offset = 0
     for part in parts:
-        check_name(part.name)
+        name, array, _ = part
+        check_name(name)
         box, shape = _placement(part)
         checksum: int | memoryview
-        if lend and is_storage_order(part.array) and not part.array.dtype.hasobject:
-            checksum = byte_view(part.array)
+        if lend and is_storage_order(array) and not array.dtype.hasobject:
+            checksum = byte_view(array)
             size = len(checksum)
-            sink.lend(checksum)
+            loans.append(checksum)
         else:
-            size, checksum = _write_copy(sink, part.array)
-        written.append((part.name, dtypes.from_numpy(part.array.dtype), shape, box, offset, size, checksum))
+            sink.lend_all(loans)
+            loans.clear()
+            size, checksum = _write_copy(sink, array)
+        written.append((name, dtypes.from_numpy(array.dtype), shape, box, offset, size, checksum))
         offset += size
+    sink.lend_all(loans)
     # What was lent is summed only now, while it is on its way.
     return [
         Piece(name, code, shape, box, shard, offset, size, crc if isinstance(crc, int) else crc32c(crc))
