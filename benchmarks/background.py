@@ -1,22 +1,16 @@
-"""How long a background save pauses training, against a plain copy of the same arrays.
+"""How long a background save of 498 MB pauses training, over the framework's plain copy of each array.
 
-    python -m benchmarks.background
-
-Each save is waited for, loaded and compared before the next contender starts, outside the timing.
+Each save is waited for, loaded and compared before the next turn, outside the timing.
 """
 
-import argparse
 import itertools
 import tempfile
 
-from rich.console import Console
-from rich.table import Column, Table
-
 import tensorferry as ferry
 from benchmarks import harness
+from benchmarks.results import Bound
 
-TARGET = 1.2
-FRAMEWORKS = ("numpy", "torch", "jax")
+TITLE = "Background saves"
 
 
 def _state_and_copier(framework, tensors):
@@ -33,7 +27,7 @@ def _state_and_copier(framework, tensors):
     return tensors, lambda array: array.copy()
 
 
-def _compare(folder, framework, tensors, rounds):
+def _compare(folder, framework, tensors):
     state, copy = _state_and_copier(framework, tensors)
     steps = itertools.count()
     with ferry.CheckpointManager(f"{folder}/{framework}", keep=1) as run:
@@ -45,42 +39,15 @@ def _compare(folder, framework, tensors, rounds):
         contenders = {
             "copy": lambda: {name: copy(array) for name, array in state.items()},
             "background": lambda: run.save(next(steps), state, wait=False),
-            "blocking": lambda: run.save(next(steps), state),
         }
-        return harness.medians(contenders, rounds=rounds, after=check)
+        return harness.medians(contenders, after=check)
 
 
-def measure(frameworks=FRAMEWORKS, rounds=5, tensors=None):
-    """`{store: {framework: {contender: seconds}}}`, for GPT-2's tensors unless others are given."""
-    tensors = tensors or harness.gpt2_tensors()
+def results():
+    tensors = harness.gpt2_tensors()
     with tempfile.TemporaryDirectory() as local, harness.simulated_gcs():
-        return {
-            store: {framework: _compare(folder, framework, tensors, rounds) for framework in frameworks}
-            for store, folder in {"local": local, "emulated GCS": f"gs://{harness.BUCKET}"}.items()
-        }
-
-
-def ratio(seconds):
-    """The pause over the copy: less is better."""
-    return seconds["background"] / seconds["copy"]
-
-
-def table(results):
-    titles = ["copy, ms", "pause, ms", "blocking save, ms", f"pause / copy (target {TARGET})"]
-    rows = Table("store", "arrays", *(Column(title, justify="right") for title in titles))
-    for store, by_framework in results.items():
-        for framework, seconds in by_framework.items():
-            times = [f"{1e3 * each:.0f}" for each in seconds.values()]
-            rows.add_row(store, framework, *times, f"{ratio(seconds):.2f}")
-    return rows
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=FRAMEWORKS)
-    parser.add_argument("--rounds", type=int, default=5)
-    Console().print(table(measure(**vars(parser.parse_args()))))
-
-
-if __name__ == "__main__":
-    main()
+        for store, folder in {"the local disk": local, "gs://": f"gs://{harness.BUCKET}"}.items():
+            for framework in ("numpy", "torch", "jax"):
+                seconds = _compare(folder, framework, tensors)
+                job = f"`{framework}` to {store}: {seconds['background'] * 1e3:.0f} ms over {seconds['copy'] * 1e3:.0f}"
+                yield Bound(job, seconds["background"] / seconds["copy"], 1.2, "x")

@@ -1,17 +1,14 @@
-"""TensorFlow's own restore through the bridge, against our direct load: `python -m benchmarks.bridge`.
-
-Run it in a process that has not imported TensorFlow, which would keep `gs://` for itself.
-"""
+"""TensorFlow's own `RestoreV2` of the 498 MB checkpoint from the simulated bucket, through the bridge."""
 
 import filesystems.bridges.tensorflow as bridge
 import tensorferry as ferry
 from benchmarks.harness import BUCKET, gpt2_tensors, medians, require_equal, simulated_gcs
+from benchmarks.results import OURS, Bound, Comparison
 
-TARGET = 2.5
+TITLE = "Inside TensorFlow"
 
 
-def measure() -> dict[str, float]:
-    """Median seconds of `direct` and `bridge`, their `ratio`, and the checkpoint's `megabytes`."""
+def results():
     bridge.install(gs=True)
     import tensorflow as tf
 
@@ -31,20 +28,8 @@ def measure() -> dict[str, float]:
     with simulated_gcs():
         ferry.save(prefix, tensors)
         seconds = medians(
-            {"direct": lambda: ferry.load(prefix), "bridge": restore},
+            {OURS: lambda: ferry.load(prefix), "TensorFlow": restore},
             after=lambda name, found: require_equal(found, tensors),
         )
-    megabytes = sum(tensor.nbytes for tensor in tensors.values()) / 1e6
-    return seconds | {"ratio": seconds["bridge"] / seconds["direct"], "megabytes": megabytes}
-
-
-def main() -> None:
-    found = measure()
-    print(f"{found['megabytes']:.0f} MB from the emulator, at 40 ms and 85 MB/s a connection")
-    print(f"tensorferry.load                 {found['direct']:.2f} s")
-    print(f"TensorFlow, through the bridge   {found['bridge']:.2f} s")
-    print(f"ratio                            {found['ratio']:.2f} (target: at most {TARGET})")
-
-
-if __name__ == "__main__":
-    main()
+    yield Comparison("Our load, and TensorFlow's through the bridge", seconds)
+    yield Bound("TensorFlow's time over ours", seconds["TensorFlow"] / seconds[OURS], 2.5, "x")

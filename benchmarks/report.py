@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.results import OURS, Bound, Comparison, Section
 
-_PEERS = "tensorflow safetensors orbax-checkpoint tensorstore gcsfs google-cloud-storage s3fs boto3 obstore jax torch"
+_PEERS = "tensorflow safetensors orbax-checkpoint tensorstore gcsfs google-cloud-storage s3fs boto3 obstore"
 _INTRODUCTION = """\
 # Performance
 

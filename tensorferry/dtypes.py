@@ -83,7 +83,8 @@ def to_numpy(code: int) -> DType:
     if code in _FROM_ML_DTYPES:
         import ml_dtypes  # Slow to import, and most models never need it.
 
-        return np.dtype(getattr(ml_dtypes, _FROM_ML_DTYPES[code]))
+        dtype: DType = np.dtype(getattr(ml_dtypes, _FROM_ML_DTYPES[code]))
+        return dtype
     if code == pb.DT_STRING:
         return STRING
     raise TypeError(f"NumPy has no dtype for {name_of(code)}")

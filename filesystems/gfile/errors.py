@@ -49,7 +49,8 @@ def tensorflow_errors(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def _blend(error: OSError, theirs: Any) -> OSError:
-    kind = _both(type(error), theirs)
+    ours: type = type(error)
+    kind = _both(ours, theirs)
     blended: OSError = kind.__new__(kind)
     vars(blended).update(vars(theirs(None, None, str(error))), _plain=error)
     blended.errno, blended.strerror, blended.filename = error.errno, error.strerror, error.filename

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from functools import partial
 
 import filesystems as fs
 from filesystems.download import Download
@@ -132,7 +133,7 @@ def check_pinned_reads(root: str) -> None:
     if Guarantee.PINNED_READS not in fs.guarantees(root):
         return
     uri = f"{root}/f"
-    for change in (lambda: fs.write_bytes(uri, b"NEW-NEW-NEW"), lambda: fs.remove(uri)):
+    for change in (partial(fs.write_bytes, uri, b"NEW-NEW-NEW"), partial(fs.remove, uri)):
         fs.write_bytes(uri, b"old-old-old")
         with Download(uri) as source:
             equal(source.read(0, 4), b"old-", "the first read")

@@ -64,7 +64,7 @@ class _Model:
         fs.rename(uri, f"{self._root}/{target}")
         self._files[target] = self._files.pop(name)
 
-    def compare(self, *_: str) -> None:
+    def compare(self, name: str = "", uri: str = "") -> None:
         sizes = {name: len(data) for name, data in self._files.items()}
         equal({name: entry.size for name, entry in files(self._root)}, sizes, "the files and their sizes")
 

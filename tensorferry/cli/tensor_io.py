@@ -17,7 +17,8 @@ import numpy as np
 import filesystems as fs
 from tensorferry.dtypes import Array
 from tensorferry.runtime.example import serialize_example
-from tensorferry.savedmodel import Ragged, Signature, Sparse
+from tensorferry.savedmodel import Signature
+from tensorferry.savedmodel.composites import Ragged, Sparse
 
 _OUTPUT_SUFFIXES = (".json", ".npz", ".npy")
 
@@ -40,7 +41,7 @@ def write_outputs(uri: str, outputs: Mapping[str, Any]) -> None:
         raise ValueError(f"A .npy file holds one array, not {list(arrays)}: use .npz")
     with fs.open(uri, "wb") as file:
         if uri.endswith(".npy"):
-            np.lib.format.write_array(file, *arrays.values(), allow_pickle=False)
+            np.lib.format.write_array(file, next(iter(arrays.values())), allow_pickle=False)
             return
         with zipfile.ZipFile(
             file, "w"
