@@ -22,6 +22,10 @@ from tensorferry.checkpoint.snapshot import NO_SUCH_FILE, Snapshot
 from tensorferry.checkpoint.state_file import STATE_FILE, local_names, read_state
 from tensorferry.checkpoint.table.footer import MAGIC
 
+# Within a SavedModel's folder.
+GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+VARIABLES = "variables/variables"
+
 _MOST_FILES_PROBED = 32
 
 
@@ -56,6 +60,8 @@ def _search(path: str) -> Reader:
         return _open_folder(path)
     if basename(path) == STATE_FILE and fs.exists(path) and not _is_table(path):
         return _open_folder(parent(path))
+    if basename(path) in GRAPH_FILES and (reader := _open_bundle(join(parent(path), VARIABLES))):
+        return reader
     if not is_safetensors(path) and (reader := _open_legacy(path)):
         return reader
     raise FileNotFoundError(errno.ENOENT, "No checkpoint has this name or prefix", path)
@@ -101,7 +107,7 @@ def _open_folder(folder: str) -> Reader:
         if latest:
             warnings.warn(f"The state file names {latest!r}, which is gone; opening {name!r}", stacklevel=2)
         return reader
-    if reader := _open_bundle(join(folder, "variables/variables")):
+    if reader := _open_bundle(join(folder, VARIABLES)):
         return reader
     gone = f"; its state file names {latest!r}" if latest else ""
     raise FileNotFoundError(errno.ENOENT, f"The folder holds no checkpoint{gone}", folder)

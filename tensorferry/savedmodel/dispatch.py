@@ -3,7 +3,8 @@
 from filesystems.progress import Progress
 from filesystems.uri import Uri, join
 from tensorferry.checkpoint import loading
-from tensorferry.savedmodel.folder import VARIABLES, Folder, is_saved_model
+from tensorferry.checkpoint.opening import VARIABLES
+from tensorferry.savedmodel.folder import Folder, is_saved_model
 from tensorferry.savedmodel.writing import copy_saved_model
 
 

@@ -11,14 +11,12 @@ from filesystems.uri import Uri, absolute, basename, join, parent
 from tensorferry.checkpoint import loading
 from tensorferry.checkpoint.damage import quoted, refuse_other_format
 from tensorferry.checkpoint.lazy import Checkpoint, open_checkpoint
+from tensorferry.checkpoint.opening import GRAPH_FILES, VARIABLES
 from tensorferry.checkpoint.snapshot import NO_SUCH_FILE
 from tensorferry.proto.saved_model_pb2 import MetaGraphDef, SavedModel
 from tensorferry.savedmodel import assets
 from tensorferry.savedmodel.messages import read_message
 from tensorferry.savedmodel.startup import Startup, plan_startup
-
-GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
-VARIABLES = "variables/variables"
 
 
 def is_saved_model(uri: Uri) -> bool:
@@ -121,4 +119,11 @@ def _no_model(uri: str) -> OSError:
             refuse_other_format(source, uri)
         message = "A SavedModel is a folder; `load_graph` reads a frozen graph"
         return NotADirectoryError(errno.ENOTDIR, message, uri)
-    return FileNotFoundError(errno.ENOENT, "No SavedModel is here", join(uri, GRAPH_FILES[0]))
+    return FileNotFoundError(errno.ENOENT, f"No SavedModel is here{_advice(uri)}", join(uri, GRAPH_FILES[0]))
+
+
+def _advice(folder: str) -> str:
+    with contextlib.suppress(OSError):  # The listing is only for the message.
+        if numbers := [name for name in fs.listdir(folder) if name.isdecimal()]:
+            return f"; name one of the versions {quoted(numbers)}, or call `latest_saved_model`"
+    return ""

@@ -17,12 +17,13 @@ from tensorferry import dtypes
 from tensorferry.checkpoint import loading
 from tensorferry.checkpoint.damage import quoted
 from tensorferry.checkpoint.lazy import open_checkpoint
+from tensorferry.checkpoint.opening import GRAPH_FILES, VARIABLES
 from tensorferry.checkpoint.saving import save
 from tensorferry.dtypes import Array
 from tensorferry.runtime.ops.restore import part_of
 from tensorferry.savedmodel import assets
 from tensorferry.savedmodel.conversion import check_shape, convert
-from tensorferry.savedmodel.folder import GRAPH_FILES, VARIABLES, Folder, folder_of
+from tensorferry.savedmodel.folder import Folder, folder_of
 from tensorferry.savedmodel.session import reworded
 from tensorferry.savedmodel.startup import Stored
 

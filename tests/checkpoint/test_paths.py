@@ -1,3 +1,5 @@
+from importlib import resources
+
 import numpy as np
 import pytest
 
@@ -78,3 +80,22 @@ def test_data_with_no_index(folder):
     for spelling in ("m", f"m{DATA}"):
         with pytest.raises(FileNotFoundError, match=r"index is missing.*m\.index"):
             ferry.load(f"{folder}/{spelling}")
+
+
+def test_a_saved_models_graph_file_opens_its_variables(folder):
+    ferry.copy(resources.files("tensorferry.cli") / "demo_model", f"{folder}/m")
+    assert_same(ferry.load(f"{folder}/m/saved_model.pb"), ferry.load(f"{folder}/m/variables/variables"))
+
+
+def test_a_folder_of_versions_is_no_saved_model_and_says_what_is(folder):
+    ferry.copy(resources.files("tensorferry.cli") / "demo_model", f"{folder}/7")
+    with pytest.raises(FileNotFoundError, match="versions '7', or call `latest_saved_model`"):
+        ferry.load_saved_model(folder)
+
+
+@pytest.mark.parametrize("uri", ["", "gs://bucket"])
+def test_a_checkpoint_needs_a_name(uri, gcs_bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="needs a name"):
+        ferry.save(uri, TENSORS)
+    assert gcs_bucket.names() == fs.listdir(tmp_path) == []

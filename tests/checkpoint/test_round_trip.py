@@ -173,9 +173,10 @@ def test_a_closed_checkpoint_refuses_to_read(tmp_path):
         checkpoint["t"].read()
 
 
-def test_an_open_checkpoint_reads_in_a_spawned_worker(gcs_folder):
-    ferry.save(f"{gcs_folder}/m", {"t": CUBE})
-    with ferry.open_checkpoint(f"{gcs_folder}/m") as checkpoint:
+@pytest.mark.parametrize("folder", ["gcs", "moto"], indirect=True)
+def test_an_open_checkpoint_reads_in_a_spawned_worker(folder):
+    ferry.save(f"{folder}/m", {"t": CUBE})
+    with ferry.open_checkpoint(f"{folder}/m") as checkpoint:
         checkpoint["t"].read()
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             assert_same(pool.apply(ferry.Checkpoint.read, [checkpoint]), {"t": CUBE})

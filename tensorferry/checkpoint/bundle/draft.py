@@ -10,6 +10,7 @@ from filesystems.download import Download
 from filesystems.ops import Expect, Guarantee, parallel_map
 from filesystems.progress import Advance
 from filesystems.upload import Upload
+from filesystems.uri import LOCAL_SCHEME, join, split_scheme
 from tensorferry.checkpoint.bundle.index import decode_index, encode_index
 from tensorferry.checkpoint.bundle.naming import data_uri, index_uri
 from tensorferry.checkpoint.bundle.shard import Part, write_parts
@@ -40,6 +41,7 @@ class Draft:
         expect_index = expectation(prefix, previous, atomic=atomic)
         if_absent = fs.ABSENT if exclusive else fs.ANY
         if previous is None:
+            _refuse_nameless(prefix)
             draft = cls(prefix, shards, durable, if_absent, expect_index, ())
             return draft.renamed(shards) if names_taken else draft
         replaced = tuple(_files_named(previous, prefix))
@@ -121,3 +123,10 @@ def _files_named(snapshot: Snapshot, prefix: str) -> list[str]:
     except (fs.DataLossError, fs.UnsupportedError):
         return []  # A damaged checkpoint can be saved over; its files are then anyone's guess.
     return [data_uri(prefix, shard, index.shard_count) for shard in index.shards() or [0]]
+
+
+def _refuse_nameless(prefix: str) -> None:
+    """With a suffix, the empty name would be a hidden file, and a bucket's name would be another bucket."""
+    scheme, path = split_scheme(prefix)
+    if not path or (scheme != LOCAL_SCHEME and "/" not in path and fs.isdir(prefix)):
+        raise ValueError(f"A checkpoint needs a name, as in {join(prefix, 'model')!r}, not just {prefix!r}")
