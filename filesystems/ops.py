@@ -27,7 +27,6 @@ from filesystems.tasks import parallel_map
 __all__ = [
     "ABSENT",
     "ANY",
-    "OPS_VERSION",
     "Appends",
     "Backend",
     "BulkDeletes",

@@ -30,6 +30,13 @@ CANNOT_RUN = {
     ("docs/fsspec.md", "sftp://me@host"): "It needs a web server and an SSH server on other hosts",
 }
 
+PUBLIC_MODULES = {
+    *("filesystems", "filesystems.ops", "filesystems.gfile", "filesystems.testing"),
+    *("filesystems.bridges.fsspec", "filesystems.bridges.tensorflow", "filesystems_gcs.emulator"),
+    *("filesystems_fsspec", "filesystems_gcs", "filesystems_local", "filesystems_memory", "filesystems_s3"),
+    *("tensorferry", "tensorferry.savedmodel", "tensorferry.runtime"),
+}
+
 # `-P` keeps the working folder off the import path.
 PYTHON = [sys.executable, "-P", "-c"]
 RUNNER = "import sys; exec(sys.argv[1]); exec(compile(sys.stdin.read(), sys.argv[2], 'exec'))"
@@ -105,3 +112,14 @@ def test_relative_links_resolve(page):
     prose = re.sub(r"`[^`]*`", "", FENCE.sub("", text(page)))
     links = [link for link in re.findall(r"\]\(([^)\s]+)\)", prose) if "://" not in link]
     assert [link for link in links if not resolves(page, link)] == []
+
+
+def test_only_the_modules_that_the_architecture_calls_public_declare_names():
+    packages = [ROOT / "filesystems", ROOT / "tensorferry", *ROOT.glob("plugins/*/filesystems_*")]
+    declaring = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
+        for package in packages
+        for path in package.rglob("*.py")
+        if re.search(r"^__all__\b", path.read_text(encoding="utf-8"), re.MULTILINE)
+    }
+    assert declaring == PUBLIC_MODULES

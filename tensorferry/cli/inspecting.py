@@ -23,7 +23,8 @@ def declare(commands: Commands) -> None:
 def inspect(given: Namespace) -> None:
     """Show a checkpoint's tensors, a run's steps, or a SavedModel's signatures, variables and assets."""
     from tensorferry.cli import outline, reports, run_report
-    from tensorferry.savedmodel import is_saved_model, open_saved_model
+    from tensorferry.savedmodel import open_saved_model
+    from tensorferry.savedmodel.folder import is_saved_model
 
     if is_saved_model(given.uri):
         model = open_saved_model(given.uri, given.tag)

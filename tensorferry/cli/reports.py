@@ -8,7 +8,8 @@ from tensorferry import Checkpoint, dtypes
 from tensorferry.checkpoint.comparing import Comparison
 from tensorferry.checkpoint.reader import Reader, Spec
 from tensorferry.checkpoint.statistics import Statistics
-from tensorferry.savedmodel import SavedModel, TensorSpec
+from tensorferry.savedmodel import TensorSpec
+from tensorferry.savedmodel.model import SavedModel
 
 Report: TypeAlias = dict[str, Any]
 

@@ -14,10 +14,8 @@ from functools import cached_property
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from tensorferry.runtime import ops
-from tensorferry.runtime.engines import Engine
+from tensorferry.runtime.engines import Engine as Engine
 from tensorferry.runtime.errors import UnsupportedOpsError
-
-__all__ = ["Engine", "Kernel", "Tensor", "one_of", "op", "register_op"]
 
 Tensor: TypeAlias = Any
 """An array of whichever engine is running."""

@@ -10,8 +10,7 @@ try:
 except ImportError as error:
     raise ImportError("This needs JAX: pip install 'tensorferry[jax]'") from error
 
-from tensorferry.runtime.compiler.compiled import CompiledGraph
-from tensorferry.runtime.compiler.placement import Placement, is_narrowed
-from tensorferry.runtime.compiler.pure import PureGraph
-
-__all__ = ["CompiledGraph", "Placement", "PureGraph", "is_narrowed"]
+from tensorferry.runtime.compiler.compiled import CompiledGraph as CompiledGraph
+from tensorferry.runtime.compiler.placement import Placement as Placement
+from tensorferry.runtime.compiler.placement import is_narrowed as is_narrowed
+from tensorferry.runtime.compiler.pure import PureGraph as PureGraph

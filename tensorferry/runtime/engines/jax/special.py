@@ -3,26 +3,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import complex as make_complex
-from jax.lax import erf, erfc, lgamma
-from jax.nn import sigmoid, softplus
 
-from tensorferry.runtime.engines.jax.checks import refuse
+from tensorferry.runtime.engines.jax.checks import refuse as refuse
 from tensorferry.runtime.registry import Tensor
 
-__all__ = [
-    "erf",
-    "erfc",
-    "lgamma",
-    "make_complex",
-    "power",
-    "refuse",
-    "relu",
-    "relu6",
-    "sigmoid",
-    "softplus",
-    "total",
-]
+erf, erfc, lgamma = jax.lax.erf, jax.lax.erfc, jax.lax.lgamma
+sigmoid, softplus = jax.nn.sigmoid, jax.nn.softplus
+make_complex = jax.lax.complex
 
 _SMALL_POWERS = (2, 3, 4)
 
