@@ -23,6 +23,18 @@ import os
 os.environ.update(RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0", GLOO_SOCKET_IFNAME="lo")
 """,
     "docs/fsspec.md": "import filesystems as fs",
+    "docs/jax.md": """
+import os
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+import numpy as np, tensorflow as tf, tensorferry
+ranker = tf.Module()
+ranker.kernel = tf.Variable(tf.ones((3, 1000)), name="kernel")
+rank = tf.function(lambda x: tf.reduce_mean(x, (1, 2)) @ ranker.kernel)
+tf.saved_model.save(ranker, "ranker", rank.get_concrete_function(tf.TensorSpec((None, 224, 224, 3))))
+uri = "gs://bucket/ranker/1"
+tensorferry.copy("ranker", uri)
+batch, target = np.ones((2, 224, 224, 3), np.float32), np.zeros((2, 1000), np.float32)
+""",
 }
 
 # The examples that are only compiled, each known by a piece of its text, with the reason.
