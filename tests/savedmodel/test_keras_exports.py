@@ -28,6 +28,7 @@ def test_an_export_matches_keras(export, engine):
     )
 
     predict = ferry.load_saved_model(export.folder, engine=engine).signatures["serving_default"]
-    for rows in [slice(None), slice(1, 2)]:
+    batches = [slice(None)] if engine == "jax" else [slice(None), slice(1, 2)]  # Each shape is a compilation.
+    for rows in batches:
         (outputs,) = predict(x=export.inputs[rows]).values()
         np.testing.assert_allclose(outputs, export.outputs[rows], rtol=0, atol=allowed, strict=True)

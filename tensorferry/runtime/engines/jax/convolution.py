@@ -63,7 +63,7 @@ def _form(shape: Sequence[int], steps: _Steps, groups: int) -> Callable[[Tensor,
     if outputs < inputs and outputs <= _FEW_OUTPUTS and taps * outputs <= _MOST_TERMS:
         return _product_then_shifts
     if outputs <= _FEW_OUTPUTS and window[-1] >= _WIDE_WINDOW and steps.dilations[-1] == 1:
-        return _in_blocks_if_finite
+        return _signal if inputs == outputs == 1 else _in_blocks_if_finite
     return _native
 
 
@@ -110,6 +110,11 @@ def _product_then_shifts(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     shares = jnp.inner(filters.swapaxes(-1, -2).reshape(-1, inputs), x.reshape(-1, inputs))
     shares = shares.reshape(*window, outputs, *x.shape[:-1])
     return jnp.moveaxis(sum(shares[*tap, :, :, *seen] for tap, seen in _taps(x, filters, steps)), 0, -1)
+
+
+def _signal(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
+    """In 64 bits, as on NumPy: a filter may cancel nearly all of a signal, and leave mostly rounding."""
+    return _in_blocks_if_finite(x.astype("float64"), filters.astype("float64"), steps).astype(x.dtype)
 
 
 def _in_blocks_if_finite(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
