@@ -11,7 +11,7 @@ from filesystems.tasks import TaskGroup
 
 _SMALLEST_BLOCK = 256 << 10
 _BLOCKS_IN_FLIGHT = 8
-_BLOCKS_IN_FULL_WINDOW = 16
+_BLOCKS_IN_A_BUDGET = 16
 _STEP_BACK = 1 << 20
 """A reader with a buffer of its own may go back over this much of its last read, as TensorFlow does."""
 _GROWTH = 4
@@ -30,8 +30,10 @@ class _Block:
 class ReadAhead:
     """Positional reads of a `Download`, for any thread. Reading a whole file in order checks its CRC32C."""
 
-    def __init__(self, source: Download) -> None:
+    def __init__(self, source: Download, budgets: int = 1) -> None:
+        """The window may grow to `budgets` times the buffer budget."""
         self.source = source
+        self._budgets = budgets
         self._checked_until = self._crc = 0
         self._reset()
 
@@ -73,7 +75,7 @@ class ReadAhead:
         return False
 
     def _read_in_sequence(self, offset: int, buffer: memoryview) -> int:
-        window = min(max(_GROWTH * self._streak, _SMALLEST_BLOCK), settings().buffer_bytes)
+        window = min(max(_GROWTH * self._streak, _SMALLEST_BLOCK), self._budgets * settings().buffer_bytes)
         # A large read is parallel by itself and needs no copy: it only uses up what is already on its way.
         is_small = 2 * len(buffer) <= window
         done = 0
@@ -94,7 +96,7 @@ class ReadAhead:
 
     def _fetch_ahead(self, position: int, window: int) -> None:
         size = self.source.stat().size
-        share = min(window // _BLOCKS_IN_FLIGHT, settings().buffer_bytes // _BLOCKS_IN_FULL_WINDOW)
+        share = min(window // _BLOCKS_IN_FLIGHT, settings().buffer_bytes // _BLOCKS_IN_A_BUDGET)
         length = min(max(share, _SMALLEST_BLOCK), window)
         start, end = (self._blocks[0].offset, self._blocks[-1].end) if self._blocks else (position, position)
         while end < size and end + length - start <= window:

@@ -7,10 +7,13 @@ from filesystems.download import Download
 from filesystems.errors import VersionMismatchError
 from filesystems.listing import stat
 from filesystems.readahead import ReadAhead
+from filesystems.uri import basename
 
 _SMALL_FILE = 256 << 10
 _SAMPLE = 4096
 _ATTEMPTS = 20
+_CHECKPOINT_BUDGETS = 3
+"""TensorFlow restores a tensor at a time, so the window sets the speed."""
 
 
 class _Version:
@@ -18,7 +21,7 @@ class _Version:
 
     def __init__(self, source: Download) -> None:
         self.source = source
-        self._ahead = ReadAhead(source)
+        self._ahead = ReadAhead(source, _CHECKPOINT_BUDGETS if ".data-" in basename(source.uri) else 1)
         # Opening must find out whether the file exists, and the same request can bring all of a small one.
         head = source.read(0, _SMALL_FILE)
         self.entry = source.stat()
