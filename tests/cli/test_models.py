@@ -25,7 +25,9 @@ def model(tf, tmp_path_factory):
     signatures = {
         "serving_default": tf.function(serve).get_concrete_function(matrix, strings),
         "parse": tf.function(parse).get_concrete_function(strings),
-        "exotic": tf.function(lambda x: {"s": tf.linalg.svd(x)[0]}).get_concrete_function(matrix),
+        "exotic": tf.function(
+            lambda x: {"s": tf.numpy_function(np.sort, [x], x.dtype)}
+        ).get_concrete_function(matrix),
     }
     folder = tmp_path_factory.mktemp("model")
     tf.saved_model.save(module, folder, signatures)
@@ -51,7 +53,7 @@ def test_inspect_draws_a_checkpoint(cli, tmp_path):
 
 def test_inspect_says_which_signatures_can_run(cli, model):
     lines = [" ".join(line.strip("│├└─ ").split()) for line in cli("inspect", model).splitlines()]
-    assert {"exotic cannot run, needs Svd", "serving_default can run", "in x float32[?, 2]"} <= set(lines)
+    assert {"exotic cannot run, needs PyFunc", "serving_default can run", "in x float32[?, 2]"} <= set(lines)
 
 
 def test_verify_names_the_damage(cli, tmp_path):
@@ -96,7 +98,7 @@ def test_bytes_examples_files_and_profiles(cli, model, tmp_path):
         (["x=[[1, 2]]", '{"x": 1}'], "'x' is given 2 times"),
         (["[[1, 2]]"], "Say which input"),
         (["--signature", "other"], "no signature 'other'"),
-        (["x=[[1, 2]]", "--signature", "exotic"], "Svd"),
+        (["x=[[1, 2]]", "--signature", "exotic"], "PyFunc"),
         (["--output", "out.txt"], "must end in"),
     ],
 )
