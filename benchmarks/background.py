@@ -49,5 +49,6 @@ def results():
         for store, folder in {"the local disk": local, "gs://": f"gs://{harness.BUCKET}"}.items():
             for framework in ("numpy", "torch", "jax"):
                 seconds = _compare(folder, framework, tensors)
-                job = f"`{framework}` to {store}: {seconds['background'] * 1e3:.0f} ms over {seconds['copy'] * 1e3:.0f}"
-                yield Bound(job, seconds["background"] / seconds["copy"], 1.2, "x")
+                pause, copy = seconds["background"], seconds["copy"]
+                job = f"`{framework}` to {store}: {pause * 1e3:.0f} ms over {copy * 1e3:.0f} ms"
+                yield Bound(job, pause / copy, 1.2, "x")
