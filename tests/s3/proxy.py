@@ -102,7 +102,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.server.connections += 1
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(size := int(self.headers.get("Content-Length", 0)))
+        if len(body) < size:  # The client hung up. The server would wait for the rest for ever.
+            self.close_connection = True
+            return
         reply = self.server.answer(Request(self.command, self.path, self.headers, body, self.server.upstream))
         self.close_connection = reply is None or reply.cut is not None
         if reply is None:

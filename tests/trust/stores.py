@@ -45,14 +45,13 @@ class Gcs:
         self.emulator = emulator
         self.faults = [fault for fault in SURVIVABLE if resumable or not fault.startswith("keep_")]
         self.fired = emulator.faults
-        self.lost_starts = 0
+        self._sessions_used = set()
         schedule = emulator._service.faults
         draw = schedule.draw
 
         def draw_and_note(request, **options):
-            fault = draw(request, **options)
-            self.lost_starts += (fault, request.operation) == ("lost_reply", "start")
-            return fault
+            self._sessions_used.add(request.query.get("upload_id"))
+            return draw(request, **options)
 
         schedule.draw = draw_and_note
 
@@ -66,7 +65,9 @@ class Gcs:
         return self.emulator.buckets["bucket"].get(name)
 
     def open_uploads(self):
-        return self.emulator.open_uploads
+        """Not counting those whose id never reached the client, which hold nothing."""
+        sessions = self.emulator._service.resumable._sessions
+        return sum(sessions[key].result is None for key in self._sessions_used & sessions.keys())
 
 
 @contextlib.contextmanager
@@ -133,7 +134,7 @@ class S3:
     def __init__(self, server, proxy):
         self.proxy = proxy
         self.fired = Counter()
-        self.lost_starts = 0
+        self._targets = []
         self._server = server
         self._bucket = server.new_bucket()
         self._lock = threading.Lock()
@@ -153,22 +154,24 @@ class S3:
         return self._server.client.get_object(Bucket=self._bucket, Key=name)["Body"].read()
 
     def open_uploads(self):
-        return len(self._server.client.list_multipart_uploads(Bucket=self._bucket).get("Uploads", ()))
+        """Not counting those whose id never reached the client, which hold nothing."""
+        uploads = self._server.client.list_multipart_uploads(Bucket=self._bucket).get("Uploads", ())
+        return sum(any(each["UploadId"] in target for target in self._targets) for each in uploads)
 
     def _answer(self, request):
         with self._lock:
             possible = [fault for fault in self._choices if self._can_strike(fault, request)]
             fault = self._random.choice(possible) if possible and self._random.random() < self._rate else None
             self.fired.update([fault] if fault else [])
-            self.lost_starts += request.kind == "start" and fault in ("lost_reply", "cut", "stall")
+            self._targets.append(request.target)
         return S3_FAULTS[fault](request) if fault else request.forward()
 
     def _can_strike(self, fault, request):
         if fault == "flip":  # moto takes any upload's checksum on trust.
             is_checked = request.kind in ("put", "part") and request.body and self._server.name == "minio"
             return request.kind == "get" or is_checked
-        # A clean-up that is refused can only warn.
-        return fault != "expired_token" or request.kind not in ("abort", "delete", "bulk delete")
+        # A clean-up that is refused can only warn, and the reply to a HEAD cannot say why it refuses.
+        return fault != "expired_token" or request.kind not in ("abort", "delete", "bulk delete", "head")
 
 
 @contextlib.contextmanager

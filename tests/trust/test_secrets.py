@@ -160,3 +160,10 @@ def test_a_web_address(transcript, site, form, capsys):  # noqa: F811
 )
 def test_only_the_secret_is_hidden(uri, shown):
     assert without_secrets(uri) == shown
+
+
+def test_an_expired_s3_token_is_named_even_when_the_reply_has_no_body(moto):
+    with stores.behind_proxy(moto) as store:
+        store.proxy.answer = stores.S3_FAULTS["expired_token"]
+        with pytest.raises(OSError, match="expired session token"):
+            fs.stat(f"{store.folder}/f")

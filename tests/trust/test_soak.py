@@ -18,8 +18,6 @@ from tests.trust import stores, workload
 SEED = int(os.environ.get("SOAK_SEED", "0"))
 SECONDS = float(os.environ.get("SOAK_SECONDS", "0"))
 _RATE = 0.12
-_COSTLY = ("stall", "expired_token")
-"""These cost a time-out, or may end a job, so they are rarer than the others."""
 _MOST_EXTRA_ROUNDS = 40
 
 pytestmark = [
@@ -61,8 +59,7 @@ class Soak:
             for name, data in files.items():
                 assert data is None or store.get(f"{folder}/{name}") == data
         assert [name for name in objects if not name[0].isdigit()] == []
-        # An upload whose id never arrived holds no data, and cannot be cancelled.
-        assert store.open_uploads() <= store.lost_starts
+        assert store.open_uploads() == 0
         if SECONDS:
             fs.rmtree(f"{store.folder}/")
 
@@ -70,7 +67,7 @@ class Soak:
 @pytest.mark.parametrize("flips", [False, True], ids=["intact", "flipped"])
 @pytest.mark.parametrize("kind", ["gcs", "gcs-resumable", "minio", "moto"])
 def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, request):
-    tune(timeout=1, retry_deadline=60)
+    tune(timeout=5 if SECONDS else 30, retry_deadline=60)
     print(f"\n{kind}, seed {SEED}")
     with stores.opened(kind, request) as store:
         if kind == "moto" and not SECONDS:
@@ -79,14 +76,20 @@ def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, req
         jobs = workload.CHECKED_JOBS if flips else workload.JOBS
         soak = Soak(store, (fs.DataLossError,) if flips else store.refusals)
         deadline = time.monotonic() + SECONDS
-        weighted = [fault for fault in faults for _ in range(1 if fault in _COSTLY else 5)]
+        # An expired key may end a job, and a stall costs a time-out, so they are rarer than the others.
+        weights = {"expired_token": 1, "stall": 1 if SECONDS else 0}
+        weighted = [fault for fault in faults for _ in range(weights.get(fault, 8))]
         soak.run_round(jobs, _RATE, weighted)
         while time.monotonic() < deadline:
             soak.run_round(jobs, _RATE, weighted)
         for _ in range(_MOST_EXTRA_ROUNDS):  # Some faults can strike only a few of the requests.
-            if missing := [fault for fault in faults if not store.fired[fault]]:
-                rate = _RATE if set(missing) & set(_COSTLY) else 0.5
-                soak.run_round([workload.small_files, workload.large_file], rate, missing)
+            if missing := [fault for fault in faults if not store.fired[fault] and fault != "stall"]:
+                soak.run_round([workload.small_files, workload.large_file], 0.4, missing)
+            elif not soak.finished:
+                soak.run_round([workload.small_files], _RATE, weighted)
+            elif "stall" in faults and not store.fired["stall"]:
+                tune(timeout=1)  # Only for one small job: under load, a busy server looks like a stalled one.
+                soak.run_round([workload.small_files], _RATE, ["stall"])
     print(f"{soak.finished.total()} jobs finished; faults {dict(store.fired)}")
     assert soak.finished
     assert [fault for fault in faults if not store.fired[fault]] == []

@@ -85,6 +85,8 @@ def refusal(status: int, code: str, message: str, *, anonymous: bool = False) ->
         return VersionMismatchError("The file is not the version that was expected")
     if status == 416:
         return PastTheEndError(errno.EINVAL, text)
+    if code == "400":  # The reply to a HEAD has no body to give the reason.
+        return OSError(errno.EINVAL, f"{text}. An expired session token is a common cause")
     if status == 501:
         return UnsupportedError(text)
     return OSError(errno.EINVAL if status == 400 else errno.EIO, text)
