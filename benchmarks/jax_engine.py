@@ -1,4 +1,4 @@
-"""Warm calls on the JAX engine against TensorFlow's, and the time that compiling takes.
+"""Warm calls on the JAX engine against TensorFlow's session, and the time that compiling takes.
 
     python -m benchmarks.jax_engine [MODEL ...]
 
@@ -18,6 +18,7 @@ from rich.table import Column, Table
 
 import tensorferry as ferry
 from benchmarks.harness import medians
+from benchmarks.predictor import RUNTIMES
 from tests.savedmodel import keras_models
 from tests.savedmodel.test_corpus import recorded
 from tests.support import corpus
@@ -62,14 +63,11 @@ def _repeat(call, times):
 
 
 def _compare(folder, signature, inputs, rounds):
-    import tensorflow as tf
-
-    loaded = tf.saved_model.load(str(folder))
     ours = ferry.load_saved_model(folder, engine="jax").signatures[signature]
-    theirs = loaded.signatures[signature]
+    theirs = RUNTIMES["TensorFlow"](folder, ["serve"], signature)
     calls = {
         "jax": lambda: {key: np.asarray(value) for key, value in ours(**inputs).items()},
-        "tensorflow": lambda: {key: value.numpy() for key, value in theirs(**inputs).items()},
+        "tensorflow": lambda: theirs(inputs),
     }
     outputs, first_call = _timed(calls["jax"])
     for key, expected in calls["tensorflow"]().items():

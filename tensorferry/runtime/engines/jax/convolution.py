@@ -4,6 +4,7 @@ On a CPU, XLA's own convolution vectorises over output channels, and is tens of 
 few of them.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -112,9 +113,18 @@ def _product_then_shifts(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     return jnp.moveaxis(sum(shares[*tap, :, :, *seen] for tap, seen in _taps(x, filters, steps)), 0, -1)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _signal(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     """In 64 bits, as on NumPy: a filter may cancel nearly all of a signal, and leave mostly rounding."""
-    return _in_blocks_if_finite(x.astype("float64"), filters.astype("float64"), steps).astype(x.dtype)
+    with jax.enable_x64(True):
+        return _in_blocks_if_finite(x.astype("float64"), filters.astype("float64"), steps).astype(x.dtype)
+
+
+@_signal.defjvp
+def _signal_slope(steps: _Steps, values: Sequence[Tensor], slopes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """In the signal's own type, since the caller who differentiates may have x64 off."""
+    (x, filters), (x_slope, filters_slope) = values, slopes
+    return _signal(x, filters, steps), _native(x_slope, filters, steps) + _native(x, filters_slope, steps)
 
 
 def _in_blocks_if_finite(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
