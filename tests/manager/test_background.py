@@ -157,6 +157,19 @@ def test_exit_waits_for_the_save_and_a_failure_then_is_loud(tmp_path, ending):
     assert "was not saved" in err and "The store says no" in err and "step 1" in err
 
 
+LAST_WORDS = """
+import atexit, sys
+import tensorferry as ferry
+from tests.manager.helpers import state
+atexit.register(ferry.CheckpointManager(sys.argv[1]).save, 1, state(1))
+"""
+
+
+def test_an_exit_handler_may_be_the_first_to_use_s3(moto_folder):
+    assert finish(start(LAST_WORDS, moto_folder)) == (0, "", "")
+    assert resumed(moto_folder) == (1, 1)
+
+
 FORK = """
 run = ferry.CheckpointManager(sys.argv[1])
 run.save(1, state(1), wait=False)

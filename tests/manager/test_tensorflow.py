@@ -68,3 +68,9 @@ def test_a_checkpoint_with_no_step_number_is_pointed_out(tf, tmp_path):
     tf.compat.v1.train.update_checkpoint_state(str(tmp_path), prefix)
     with pytest.warns(RuntimeWarning, match="weights"):
         assert ferry.CheckpointManager(tmp_path).restore() is None
+
+
+def test_tensorflows_scalars_serve_as_step_and_metadata(tf, tmp_path):
+    with ferry.CheckpointManager(tmp_path, minimize="loss") as run:
+        run.save(tf.constant(3), {"w": 1}, metadata={"loss": tf.constant(0.5), "seen": tf.Variable(2)})
+        assert (run.best_step(), run.restore().metadata) == (3, {"loss": 0.5, "seen": 2})

@@ -1,6 +1,7 @@
 """Work that goes on after the call that started it, and that no exit or fork may lose or repeat."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  (boto3 needs it, and it cannot be imported once exit has begun)
 import contextlib
 import os
 import sys

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 Metadata: TypeAlias = dict[str, Any]
 
 _FIELD = "step_metadata"
@@ -29,6 +31,6 @@ def stored_in(extras: Mapping[str, Any]) -> Metadata | None:
 
 def _as_number(value: Any) -> Any:
     """A loss usually comes as a framework's scalar."""
-    if getattr(value, "shape", None) == () and hasattr(value, "item"):
-        return value.item()
+    if getattr(value, "shape", None) == ():
+        return (value if hasattr(value, "item") else np.asarray(value)).item()  # TensorFlow's have no `item`.
     raise TypeError(f"metadata must be JSON, which cannot hold a {type(value).__name__}")
