@@ -1,19 +1,22 @@
 """Going through a checkpoint that need not fit in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from filesystems.ops import MIB
 from filesystems.progress import Advance, Progress
 from tensorferry.checkpoint.reader import Reader, Request
 from tensorferry.dtypes import Array
 
+K = TypeVar("K")
+
 _BATCH_BYTES = 64 * MIB
 _STRETCH_ELEMENTS = 1 << 16
 
 
-def batches(sizes: Mapping[str, int], most_bytes: int) -> list[list[str]]:
+def batches(sizes: Mapping[K, int], most_bytes: int) -> list[list[K]]:
     """The names in order, in runs of at most `most_bytes`. A larger tensor is a run by itself."""
-    runs: list[list[str]] = []
+    runs: list[list[K]] = []
     held = 0
     for name, size in sizes.items():
         if not runs or held + size > most_bytes:

@@ -20,6 +20,7 @@ from tensorferry.checkpoint.bundle.shard import Part, check_name
 from tensorferry.checkpoint.bundle.writer import publish
 from tensorferry.checkpoint.casting import cast_floats, cast_spec, float_type
 from tensorferry.checkpoint.damage import quoted
+from tensorferry.checkpoint.extras import is_newer
 from tensorferry.checkpoint.loading import with_reader
 from tensorferry.checkpoint.pieces import Piece
 from tensorferry.checkpoint.reader import Reader, require_readable
@@ -87,7 +88,7 @@ class _Job:
     def extras(self) -> Mapping[str, object]:
         """They describe the tensors by name, so they hold only while all keep theirs."""
         intact = self.stored_names == {name: name for name in self.reader.specs}
-        return self.reader.extras if intact else {}
+        return self.reader.extras if intact and not is_newer(self.reader.extras) else {}
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         stored_names = self.stored_names.values()

@@ -1,12 +1,15 @@
 """Comparing the leaves of a `like=` or `into=` tree with what a checkpoint holds."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorferry import dtypes
 from tensorferry.checkpoint import frameworks, scalars
 from tensorferry.checkpoint.boxes import Box
+from tensorferry.checkpoint.damage import quoted
 from tensorferry.checkpoint.reader import Reader, Spec
+from tensorferry.checkpoint.tree import SEPARATOR, branch, name_of
 
 
 class _MismatchError(Exception):
@@ -26,6 +29,27 @@ def match(reader: Reader, leaves: Mapping[str, Any], *, in_place: bool) -> dict[
     if problems:
         raise ValueError("\n".join([f"The tree does not match {reader.uri!r}:", *problems]))
     return wanted
+
+
+def warn_of_empty_containers(reader: Reader, like: object) -> None:
+    """A fresh PyTorch optimizer's state is an empty dict, and training would go on without its moments."""
+    empty = tuple(_empty_containers(like, ""))
+    if empty and (skipped := [name for name in reader.specs if name.startswith(empty)]):
+        warnings.warn(
+            f"like= has an empty container in place of {quoted(skipped)}, which stay unread. "
+            "A manager's restore() without like= gives all that was saved",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+def _empty_containers(node: object, path: str) -> Iterator[str]:
+    if parent := branch(node):
+        children = dict(zip(parent.keys, parent.children, strict=True))
+        if not children:
+            yield path
+        for key, child in children.items():
+            yield from _empty_containers(child, name_of(path, key) + SEPARATOR)
 
 
 def _boxes_for(leaf: Any, spec: Spec | None, in_place: bool) -> Sequence[Box | None]:

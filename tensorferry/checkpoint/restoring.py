@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from filesystems.errors import DataLossError
+from filesystems.errors import DataLossError, UnsupportedError
 from filesystems.progress import Progress
 from tensorferry import dtypes
 from tensorferry.checkpoint import frameworks, scalars, structure
 from tensorferry.checkpoint.damage import blaming, quoted
 from tensorferry.checkpoint.distributed.resharding import read_shares
-from tensorferry.checkpoint.matching import match
+from tensorferry.checkpoint.extras import is_newer
+from tensorferry.checkpoint.matching import match, warn_of_empty_containers
 from tensorferry.checkpoint.reader import Reader, Request
 from tensorferry.checkpoint.tree import flatten, rebuild
 from tensorferry.dtypes import Array
@@ -23,15 +24,23 @@ def read_tree(
     into: object = None,
     framework: str | None = None,
     progress: Progress | None = None,
+    unverified: set[str] | None = None,
 ) -> Any:
-    """A tree like `like`, or `into` filled, or else the tree that was saved. No other process takes part."""
+    """A tree like `like`, or `into` filled, or else the tree that was saved. No other process takes part.
+
+    `unverified` gains the names of the tensors of which parts were read that no checksum covers.
+    """
     if sum(choice is not None for choice in (like, into, framework)) > 1:
         raise TypeError("Pass only one of like=, into= and framework=: a tree's leaves have their own types")
     if like is not None:
-        return _read_like(reader, like, progress)
+        return _read_like(reader, like, progress, unverified)
     if into is not None:
-        _read_into(reader, flatten(into), progress)
+        _read_into(reader, flatten(into), progress, unverified)
         return into
+    if is_newer(reader.extras):
+        raise UnsupportedError(
+            "The tree was stored by a newer tensorferry; upgrade, or pass like=", reader.uri
+        )
     with blaming(reader.uri):
         root = structure.stored_in(reader.extras)
     if root is None:
@@ -87,11 +96,12 @@ def _revive(kind: str, array: Array, framework: str | None) -> Any:
     return frameworks.named(chosen).from_host(array, detail if chosen == origin else "")
 
 
-def _read_like(reader: Reader, like: object, progress: Progress | None) -> Any:
+def _read_like(reader: Reader, like: object, progress: Progress | None, unverified: set[str] | None) -> Any:
     leaves = flatten(like)
     wanted = match(reader, leaves, in_place=False)
+    warn_of_empty_containers(reader, like)
     requests = [Request(name, box) for name in leaves for box in wanted[name]]
-    arrays = read_shares(reader, requests, progress)[::-1]
+    arrays = read_shares(reader, requests, progress, unverified)[::-1]
     values = {}
     for name, leaf in leaves.items():
         blocks = {box: arrays.pop() for box in wanted[name]}  # Each is freed once a device has it.
@@ -102,7 +112,9 @@ def _read_like(reader: Reader, like: object, progress: Progress | None) -> Any:
     return rebuild(like, values)
 
 
-def _read_into(reader: Reader, leaves: Mapping[str, Any], progress: Progress | None) -> None:
+def _read_into(
+    reader: Reader, leaves: Mapping[str, Any], progress: Progress | None, unverified: set[str] | None
+) -> None:
     wanted = match(reader, leaves, in_place=True)
     # Tied weights are filled once: two reads into one memory would race.
     distinct = {frameworks.owning(leaf).prepare(leaf): name for name, leaf in leaves.items()}
@@ -111,6 +123,6 @@ def _read_into(reader: Reader, leaves: Mapping[str, Any], progress: Progress | N
         for name in distinct.values()
         for box in wanted[name]
     ]
-    for request, array in zip(requests, read_shares(reader, requests, progress), strict=True):
+    for request, array in zip(requests, read_shares(reader, requests, progress, unverified), strict=True):
         leaf = leaves[request.name]
         frameworks.owning(leaf).fill(leaf, array if request.out is None else None)

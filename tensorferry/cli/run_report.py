@@ -41,13 +41,19 @@ def _step(step: Step, summary: Summary) -> Report:
     return {
         "step": step.number,
         "name": step.name,
-        "status": "abandoned" if step.is_abandoned else "ok" if summary.is_whole(step) else "damaged",
+        "status": _status(step, summary),
         "saved_at": saved_at,
         "tensors": summary.tensors,
         "bytes": sum(summary.data_sizes.values()),
         # Strict JSON has no NaN or infinity, so they become text.
         "metadata": json.loads(json.dumps(summary.metadata or {}), parse_constant=str),
     }
+
+
+def _status(step: Step, summary: Summary) -> str:
+    if step.is_abandoned:
+        return "abandoned"
+    return "newer" if summary.is_newer else "ok" if summary.is_whole(step) else "damaged"
 
 
 def _detail(step: Report) -> str:

@@ -1,6 +1,7 @@
 """jax.distributed, with two devices in each process: `python -m tests.distributed.jax_jobs FOLDER`."""
 
 import sys
+import warnings
 
 import jax
 import numpy as np
@@ -19,6 +20,7 @@ from tests.distributed.jobs import (
     run_jobs,
     save_two_steps,
 )
+from tests.manager.helpers import flip_bit
 
 WHOLE = {
     "rows": (ROWS, P(("host", "device"))),
@@ -71,6 +73,20 @@ def reshard(uri, mesh):
     yield "wrong", wrong_in(found, expected) + wrong_in(ferry.load(uri, like=sharded(mesh, 0)), expected)
 
 
+def past_damage(uri, mesh, rank):
+    """Steps that were saved whole come back in halves, and no checksum covers a half."""
+    with ferry.CheckpointManager(uri) as run, warnings.catch_warnings(record=True) as caught:
+        for step in (1, 2):
+            run.save(step, {"rows": ROWS * step}, metadata={"loss": jax.numpy.float32(step)}, wait=False)
+        run.wait()
+        current_group().share(lambda: rank or flip_bit(f"{uri}/ckpt-2.data-00000-of-00002", -1))
+        expected = {"rows": sharded(mesh)["rows"]}
+        found = run.restore(like=expected)
+        run.save(2, found.state)
+        again = run.restore(like=expected)
+    return found.metadata, again.step, wrong_in(again.state, expected), [str(each.message) for each in caught]
+
+
 def first_two(rank, size, port, folder):
     mesh = start(rank, size, port)
     state = sharded(mesh)
@@ -80,6 +96,7 @@ def first_two(rank, size, port, folder):
         plain = jax.device_put(np.ones(2, np.float32), local)
         ferry.save(f"{folder}/alone", {"plain": plain, "replicated": state["replicated"]})
     ferry.save(f"{folder}/two", {**state, "step": 7, "seeds": {rank: 10 + rank}})
+    yield "fell back", past_damage(f"{folder}/damaged", mesh, rank)
     yield "ranks", current_group().all_gather(rank)
     jax.distributed.shutdown()
 

@@ -117,6 +117,23 @@ def test_a_resharded_read_is_verified(jobs, tmp_path):
         with_reader(tmp_path / "two", lambda reader: read_shares(reader, [first_third], None))
 
 
+def test_damage_in_one_processs_part_of_a_slice_makes_all_fall_back(jax_jobs):
+    for report in jax_jobs.first_two:
+        metadata, saved_again, wrong, (warning,) = report["fell back"]
+        assert (metadata, saved_again, wrong) == ({"loss": 1}, 2, [])
+        assert "Step 2 is damaged" in warning
+
+
+def test_the_devices_of_one_process_together_verify_a_tensor_that_was_saved_whole(tmp_path):
+    ferry.save(tmp_path / "m", {"rows": ROWS})
+    halves = [Request("rows", (rows, (0, 512))) for rows in ((768, 1536), (0, 768))]
+    lower, upper = with_reader(tmp_path / "m", lambda reader: read_shares(reader, halves, None))
+    assert np.array_equal(np.vstack([upper, lower]), ROWS)
+    flip_bit(tmp_path / "m.data-00000-of-00001", 5)
+    with pytest.raises(fs.DataLossError, match="'rows'"):
+        with_reader(tmp_path / "m", lambda reader: read_shares(reader, halves, None))
+
+
 def test_jax_processes_gather(jax_jobs):
     assert [report["ranks"] for report in jax_jobs.first_two] == [[0, 1]] * 2
 

@@ -128,3 +128,14 @@ ferry.save(sys.argv[1], {"a": np.ones(2), "b": [1, "x"]}, collective=True)
 print(restore(sys.argv[1])["b"], {"torch", "jax", "tensorflow", "ml_dtypes"} & set(sys.modules))
 """
     assert run_python("-c", script, tmp_path / "m") == "[1, 'x'] set()\n"
+
+
+def test_like_warns_when_an_empty_container_hides_what_was_saved(tmp_path):
+    ferry.save(tmp_path / "m", {"optimizer": {"state": {0: {"mean": np.ones(2)}}, "lr": 0.5}})
+    with pytest.warns(RuntimeWarning, match="empty container in place of 'optimizer/state/0/mean'"):
+        ferry.load(tmp_path / "m", like={"optimizer": {"state": {}, "lr": 0.0}})
+
+
+def test_a_masked_array_is_refused_since_its_mask_would_be_lost(tmp_path):
+    with pytest.raises(TypeError, match="'m': it is a masked array"):
+        ferry.save(tmp_path / "m", {"m": np.ma.array([1, 2], mask=[False, True])})

@@ -16,6 +16,8 @@ def prepare(leaf: Any) -> Hashable:
 
 
 def to_host(leaf: Any) -> Held:
+    if isinstance(leaf, np.ndarray) and hasattr(leaf, "mask"):
+        raise TypeError("it is a masked array; save its data and its mask apart")
     array = storable(leaf)
     return Held("numpy", array.shape, {None: array}, borrowed=not array.dtype.hasobject)
 

@@ -58,7 +58,8 @@ class Cleanup:
 
     def _owns(self, step: Step) -> bool:
         """TensorFlow lists in the state file the steps that it would itself delete, and no others."""
-        return self._summaries[step.name].metadata is not None or step.name in self._listed
+        summary = self._summaries[step.name]
+        return not summary.is_newer and (summary.metadata is not None or step.name in self._listed)
 
     def _warn_of_unknown_metric(self) -> None:
         metric = self._retention.metric

@@ -5,6 +5,7 @@ import math
 import operator
 import os
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, SupportsIndex
 
@@ -133,7 +134,11 @@ class CheckpointManager:
         if self._retention.metric is None:
             raise ValueError("best_step() needs a metric: pass minimize= or maximize= to the manager")
         steps = self._live_steps()
-        ranked = self._retention.ranked(steps, self._saver.housekeeper.summaries.of(steps))
+        summaries = self._saver.housekeeper.summaries.of(steps)
+        if newer := [step.number for step in steps if summaries[step.name].is_newer]:
+            message = f"Steps {newer} are from a newer tensorferry, so their metrics are unknown"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        ranked = self._retention.ranked(steps, summaries)
         return ranked[0].number if ranked else None
 
     def watch(

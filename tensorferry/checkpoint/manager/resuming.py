@@ -9,6 +9,8 @@ from typing import Any
 from filesystems.errors import DataLossError
 from filesystems.uri import join
 from tensorferry.checkpoint.distributed.group import Group
+from tensorferry.checkpoint.distributed.resharding import audit
+from tensorferry.checkpoint.extras import is_newer
 from tensorferry.checkpoint.loading import with_reader
 from tensorferry.checkpoint.manager.agreement import decide
 from tensorferry.checkpoint.manager.metadata import stored_in
@@ -41,7 +43,8 @@ class Resumption:
 
     folder: str
     group: Group
-    read: Callable[[Reader], Any]
+    read: Callable[..., Any]
+    """`read_tree`, with the caller's options."""
     passed: Passed
     """Is kept up to date for the next save."""
 
@@ -94,28 +97,42 @@ class Resumption:
     def _read_together(self, number: int, name: str) -> Restored:
         restored = None
 
-        def read(reader: Reader) -> dict[str, Any]:
+        def read(reader: Reader) -> list[str]:
             nonlocal restored
-            restored = Restored(number, self.read(reader), stored_in(reader.extras) or {})
-            return {"write_id": reader.extras.get("write_id")}
+            cut: set[str] = set()
+            restored = Restored(number, self.read(reader, unverified=cut), stored_in(reader.extras) or {})
+            if is_newer(reader.extras):
+                message = f"Step {number} is from a newer tensorferry, so its metadata is unknown"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            return sorted(cut)
 
-        outcomes = self.group.share(lambda: _outcome(join(self.folder, name), read))
+        outcomes = self._in_all(name, read)
+        if unverified := {tensor for outcome in outcomes for tensor in outcome["result"]}:
+            rank, size = self.group.rank, self.group.size
+            outcomes += self._in_all(name, lambda reader: audit(reader, unverified, rank, size))
+        if restored is None or len({outcome["write_id"] for outcome in outcomes}) > 1:
+            raise _Overtaken
+        self.passed.damaged.discard(name)
+        return restored
+
+    def _in_all(self, name: str, work: Callable[[Reader], Any]) -> list[dict[str, Any]]:
+        """What `work` on a step gave in each process. Damage that one finds is raised in all."""
+        outcomes = self.group.share(lambda: _outcome(join(self.folder, name), work))
         if None in outcomes:
             raise _Overtaken
         if damage := [outcome["damage"] for outcome in outcomes if "damage" in outcome]:
             self.passed.damaged.add(name)
             raise DataLossError(*damage[0])
-        if restored is None or any(outcome != outcomes[0] for outcome in outcomes):
-            raise _Overtaken
-        self.passed.damaged.discard(name)
-        return restored
+        return outcomes
 
 
-def _outcome(uri: str, read: Callable[[Reader], dict[str, Any]]) -> dict[str, Any] | None:
+def _outcome(uri: str, work: Callable[[Reader], Any]) -> dict[str, Any] | None:
     """None if the step is gone. Damage counts only if a second read confirms it: it may happen on the way."""
     for _ in range(2):
         try:
-            return with_reader(uri, read)
+            return with_reader(
+                uri, lambda each: {"result": work(each), "write_id": each.extras.get("write_id")}
+            )
         except FileNotFoundError:
             return None
         except DataLossError as error:

@@ -10,6 +10,7 @@ from filesystems.ops import parallel_map
 from tensorferry.checkpoint.bundle.index import decode_index
 from tensorferry.checkpoint.bundle.naming import data_uri, index_uri
 from tensorferry.checkpoint.damage import blaming
+from tensorferry.checkpoint.extras import is_newer
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES
 from tensorferry.checkpoint.manager.metadata import Metadata, stored_in
 from tensorferry.checkpoint.manager.steps import Step
@@ -28,6 +29,8 @@ class Summary:
     data_sizes: Mapping[str, int] = field(default_factory=dict)
     """The least size of each data file, by name."""
     tensors: int = 0
+    is_newer: bool = False
+    """A later release wrote the step, so what it is worth is not for this one to judge."""
 
     def is_whole(self, step: Step) -> bool:
         """As far as the listing can tell: no data is read."""
@@ -54,13 +57,16 @@ class Summaries:
 
 
 def _read(step: Step) -> Summary:
-    with contextlib.suppress(fs.DataLossError, fs.UnsupportedError):
+    with contextlib.suppress(fs.DataLossError):
         if snapshot := Snapshot.take(index_uri(step.uri), MAX_INDEX_BYTES):
-            with blaming(snapshot.uri):
-                index = decode_index(snapshot.data)
+            try:
+                with blaming(snapshot.uri):
+                    index = decode_index(snapshot.data)
+            except fs.UnsupportedError:
+                return Summary(is_newer=True)
             ends: dict[int, int] = defaultdict(int)
             for piece in index.all_pieces():
                 ends[piece.shard] = max(ends[piece.shard], piece.offset + piece.size)
             sizes = {data_uri(step.name, shard, index.shard_count): ends[shard] for shard in ends or [0]}
-            return Summary(stored_in(index.extras), sizes, len(index.specs))
+            return Summary(stored_in(index.extras), sizes, len(index.specs), is_newer(index.extras))
     return Summary()
