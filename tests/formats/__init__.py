@@ -1,0 +1,1 @@
+"""Files that earlier releases wrote, which every later one must read."""
