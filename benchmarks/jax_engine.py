@@ -1,30 +1,30 @@
-"""Warm calls on the JAX engine against TensorFlow's session, and the time that compiling takes.
-
-    python -m benchmarks.jax_engine [MODEL ...]
+"""Four models on the JAX engine, against TensorFlow's session.
 
 Both have their default settings and take turns in one process. A call starts from NumPy inputs and ends with
-NumPy outputs. It needs the corpus.
+NumPy outputs. Compiling is the first call's time less a warm one's. MobileNetV2 takes one image of 224 x 224,
+and the LSTM, of 128 units, takes 8 sequences of 100 steps.
 """
 
-import argparse
 import functools
 import statistics
 import tempfile
 import time
 
 import numpy as np
-from rich.console import Console
-from rich.table import Column, Table
 
 import tensorferry as ferry
 from benchmarks.harness import medians
 from benchmarks.predictor import RUNTIMES
+from benchmarks.report import section_text
+from benchmarks.results import OURS, Bound, Comparison, Section
 from tests.savedmodel import keras_models
 from tests.savedmodel.test_corpus import recorded
 from tests.support import corpus
 
+TITLE = "SavedModels on JAX"
 MODELS = ("basic_pitch", "unisim_retsim", "mobilenet_v2", "lstm")
 
+_THEIRS = "TensorFlow"
 _TOLERANCE = 1e-2
 """Of the largest output. Only a guard against timing a wrong answer."""
 _TURN_SECONDS = 0.3
@@ -64,50 +64,38 @@ def _repeat(call, times):
 
 def _compare(folder, signature, inputs, rounds):
     ours = ferry.load_saved_model(folder, engine="jax").signatures[signature]
-    theirs = RUNTIMES["TensorFlow"](folder, ["serve"], signature)
+    theirs = RUNTIMES[_THEIRS](folder, ["serve"], signature)
     calls = {
-        "jax": lambda: {key: np.asarray(value) for key, value in ours(**inputs).items()},
-        "tensorflow": lambda: theirs(inputs),
+        OURS: lambda: {key: np.asarray(value) for key, value in ours(**inputs).items()},
+        _THEIRS: lambda: theirs(inputs),
     }
-    outputs, first_call = _timed(calls["jax"])
-    for key, expected in calls["tensorflow"]().items():
+    outputs, first_call = _timed(calls[OURS])
+    for key, expected in calls[_THEIRS]().items():
         np.testing.assert_allclose(outputs[key], expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max())
-    times = max(1, round(_TURN_SECONDS / _timed(calls["tensorflow"])[1]))
+    times = max(1, round(_TURN_SECONDS / _timed(calls[_THEIRS])[1]))
     turns = medians(
         {name: functools.partial(_repeat, call, times) for name, call in calls.items()}, rounds=rounds
     )
     warm = {name: seconds / times for name, seconds in turns.items()}
-    return {"warm_seconds": warm, "compile_seconds": first_call - warm["jax"]}
+    return {"warm_seconds": warm, "compile_seconds": first_call - warm[OURS]}
 
 
 def measure(models=MODELS, rounds=7):
-    """`{model: {"warm_seconds": {"jax": ..., "tensorflow": ...}, "compile_seconds": ...}}`."""
+    """`{model: {"warm_seconds": {runtime: ...}, "compile_seconds": ...}}`."""
     with tempfile.TemporaryDirectory() as scratch:
         return {name: _compare(*_prepared(name, scratch), rounds) for name in models}
 
 
-def ratio(figures):
-    """Our time over TensorFlow's: less is better."""
-    return figures["warm_seconds"]["jax"] / figures["warm_seconds"]["tensorflow"]
-
-
-def table(results):
-    titles = ("jax, ms", "tensorflow, ms", "ratio", "compiling, s")
-    rows = Table("model", *(Column(title, justify="right") for title in titles))
-    for name, figures in results.items():
-        warm = [f"{seconds * 1e3:.2f}" for seconds in figures["warm_seconds"].values()]
-        rows.add_row(name, *warm, f"{ratio(figures):.2f}", f"{figures['compile_seconds']:.1f}")
-    mean = statistics.geometric_mean(map(ratio, results.values()))
-    rows.add_row("geometric mean", "", "", f"{mean:.2f}", "", style="bold")
-    return rows
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=MODELS, help="mobilenet_v2, lstm, or corpus models")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each runtime")
-    Console().print(table(measure(**vars(parser.parse_args()))))
+def results():
+    warm = []
+    for name, figures in measure().items():
+        job = f"Warm call, `{name}` (compiled in {figures['compile_seconds']:.1f} s)"
+        values = {runtime: seconds * 1e3 for runtime, seconds in figures["warm_seconds"].items()}
+        warm.append(Comparison(job, values, unit="ms"))
+    yield from warm
+    mean = statistics.geometric_mean(1 / each.ratio(_THEIRS) for each in warm)
+    yield Bound("Warm calls over TensorFlow's, geometric mean", mean, 1, "x")
 
 
 if __name__ == "__main__":
-    main()
+    print(section_text(Section(TITLE, __doc__, list(results()))))
