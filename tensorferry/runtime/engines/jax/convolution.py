@@ -120,11 +120,13 @@ def _signal(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
         return _in_blocks_if_finite(x.astype("float64"), filters.astype("float64"), steps).astype(x.dtype)
 
 
-@_signal.defjvp
 def _signal_slope(steps: _Steps, values: Sequence[Tensor], slopes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """In the signal's own type, since the caller who differentiates may have x64 off."""
     (x, filters), (x_slope, filters_slope) = values, slopes
     return _signal(x, filters, steps), _native(x_slope, filters, steps) + _native(x, filters_slope, steps)
+
+
+_signal.defjvp(_signal_slope)
 
 
 def _in_blocks_if_finite(x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
