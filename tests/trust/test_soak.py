@@ -84,7 +84,9 @@ def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, req
             soak.run_round(jobs, _RATE, weighted)
         for _ in range(_MOST_EXTRA_ROUNDS):  # Some faults can strike only a few of the requests.
             if missing := [fault for fault in faults if not store.fired[fault] and fault != "stall"]:
-                soak.run_round([workload.small_files, workload.large_file], 0.4, missing)
+                # Four expired tokens in a row would rightly be taken for bad credentials.
+                rate = 0.05 if "expired_token" in missing else 0.4
+                soak.run_round([workload.small_files, workload.large_file], rate, missing)
             elif not soak.finished:
                 soak.run_round([workload.small_files], _RATE, weighted)
             elif "stall" in faults and not store.fired["stall"]:
