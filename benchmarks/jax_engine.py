@@ -15,8 +15,7 @@ import numpy as np
 import tensorferry as ferry
 from benchmarks.harness import medians
 from benchmarks.predictor import RUNTIMES
-from benchmarks.report import section_text
-from benchmarks.results import OURS, Bound, Comparison, Section
+from benchmarks.results import OURS, Bound, Comparison
 from tests.savedmodel import keras_models
 from tests.savedmodel.test_corpus import recorded
 from tests.support import corpus
@@ -95,7 +94,3 @@ def results():
     yield from warm
     mean = statistics.geometric_mean(1 / each.ratio(_THEIRS) for each in warm)
     yield Bound("Warm calls over TensorFlow's, geometric mean", mean, 1, "x")
-
-
-if __name__ == "__main__":
-    print(section_text(Section(TITLE, __doc__, list(results()))))

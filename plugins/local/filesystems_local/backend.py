@@ -30,7 +30,7 @@ class LocalBackend:
         max_range=4 << 20,
         merge_gap=4 << 10,
         min_part=4 << 20,
-        max_part=8 << 20,
+        max_part=32 << 20,
         max_parts=1 << 30,
     )
 
@@ -43,7 +43,14 @@ class LocalBackend:
     def create(self, path: str, options: WriteOptions) -> LocalWriter:
         return LocalWriter(path, options)
 
-    create_parts = create
+    def create_parts(self, path: str, options: WriteOptions) -> LocalWriter:
+        writer = LocalWriter(path, options)
+        try:
+            writer.reserve()
+        except OSError:
+            writer.abort()
+            raise
+        return writer
 
     def delete(self, path: str) -> None:
         with locked_folder(os.path.dirname(path)):

@@ -41,6 +41,12 @@ class LocalWriter:
             with contextlib.suppress(PermissionError):  # Some mounts have no modes.
                 os.fchmod(self._file.fileno(), replaced.st_mode & 0o777)
 
+    def reserve(self) -> None:
+        """Claim the blocks at once, which is quicker than one by one, and fails early on a full disk."""
+        # Filesystems with unnamed files can do this. Elsewhere the C library may imitate it, very slowly.
+        if self._options.size and not self._is_named:
+            os.posix_fallocate(self._file.fileno(), 0, self._options.size)
+
     def write(self, buffers: Sequence[memoryview]) -> None:
         write_at(self._file, self._end, buffers)
         self._end += sum(map(len, buffers))
