@@ -26,6 +26,7 @@ from filesystems_gcs.emulator import Emulator
 
 TITLE = "Requests and many objects"
 _ROOT = f"gs://{BUCKET}"
+_SPLIT = "A tensor of 32 MiB or more takes over four requests on purpose: its ranges are fetched in parallel."
 
 
 def _requests() -> Iterator[Result]:
@@ -44,7 +45,7 @@ def _requests() -> Iterator[Result]:
         ferry.save(f"{_ROOT}/model", tensors)
         for label, name in [("a 9 MB tensor", "h5/mlp/c_fc/w"), ("the largest tensor, of 154 MB", "wte")]:
             requests, share = cost_of(tensors, [name])
-            yield Bound(f"Requests for {label}", requests, 4, "")
+            yield Bound(f"Requests for {label}", requests, 4, "", _SPLIT)
             yield Bound(f"Bytes fetched for {label}, over its size", share, 1.1, "x")
         tensors = small_tensors(20_000)
         ferry.save(f"{_ROOT}/model", tensors)

@@ -16,6 +16,12 @@ from benchmarks.results import OURS, Comparison, Result
 
 TITLE = "Simulated GCS"
 _ROUNDS = 3
+_ROUND_TRIPS = (
+    "A timeline of the calls shows round trips that TensorStore, told its metadata, does not make. A load "
+    "reads the index and checks the file's size first. A save looks at what it replaces, composes its parts "
+    "and commits the index, which is what makes it atomic. While the bytes move, the client and the "
+    "emulator fill both cores."
+)
 
 
 def results() -> Iterator[Result]:
@@ -30,6 +36,10 @@ def results() -> Iterator[Result]:
             "official client": bucket_peers.official_gcs(tensors, url),
         }
         loads, _ = time_loads(libraries, tensors, root, _ROUNDS)
-        yield Comparison("gs:// load, 498 MB", loads, {"TensorStore": 1.05, "gcsfs.open": 2})
+        yield Comparison(
+            "gs:// load, 498 MB", loads, {"TensorStore": 1.05, "gcsfs.open": 2}, if_missed=_ROUND_TRIPS
+        )
         saves, _ = time_saves(libraries, tensors, root, _ROUNDS)
-        yield Comparison("gs:// save, 498 MB", saves, {"TensorStore": 1.3, "gcsfs.open": 4})
+        yield Comparison(
+            "gs:// save, 498 MB", saves, {"TensorStore": 1.3, "gcsfs.open": 4}, if_missed=_ROUND_TRIPS
+        )

@@ -21,6 +21,15 @@ from benchmarks.results import BARE, FASTEST_PEER, OURS, Comparison, Result
 
 TITLE = "Local disk"
 _ROUNDS = 7
+_KERNEL_BOUND = (
+    "With large tensors the time is the kernel's copy, into fresh pages or the page cache, and the CRC32C. "
+    "A load keeps both cores busy with that. A save cannot pass bare I/O, since writes to one file take "
+    "turns."
+)
+_PYTHON_BOUND = (
+    "With small tensors the profile is Python's work for each one: its index record, its checksum, and the "
+    "garbage collector's passes over those records. The peers do theirs in Rust or C++."
+)
 
 
 def _tensorflow(tensors: Tensors) -> Library:
@@ -81,9 +90,14 @@ def results() -> Iterator[Result]:
         tensors = gpt2_tensors()
         libraries = _peers(tensors) | {"Orbax": _orbax(tensors), BARE: _bare(tensors, durable=False)}
         loads, _ = time_loads(libraries, tensors, root, _ROUNDS, settle=os.sync)
-        yield Comparison("Local load, 498 MB", loads, {FASTEST_PEER: 1.8})
+        yield Comparison("Local load, 498 MB", loads, {FASTEST_PEER: 1.8}, if_missed=_KERNEL_BOUND)
         saves, _ = time_saves(libraries, tensors, root, _ROUNDS)
-        yield Comparison("Local save, 498 MB, durable=False", saves, {"TensorFlow": 2, "safetensors": 0.85})
+        yield Comparison(
+            "Local save, 498 MB, durable=False",
+            saves,
+            {"TensorFlow": 2, "safetensors": 0.85},
+            if_missed=_KERNEL_BOUND,
+        )
         saves, _ = time_saves(
             {OURS: ours(tensors), BARE: _bare(tensors, durable=True)}, tensors, root, _ROUNDS
         )
@@ -92,6 +106,10 @@ def results() -> Iterator[Result]:
         tensors = small_tensors(20_000)
         libraries = _peers(tensors)
         loads, _ = time_loads(libraries, tensors, root, _ROUNDS, settle=os.sync)
-        yield Comparison("Local load, 20,000 tensors of 4 KB", loads, {FASTEST_PEER: 1})
+        yield Comparison(
+            "Local load, 20,000 tensors of 4 KB", loads, {FASTEST_PEER: 1}, if_missed=_PYTHON_BOUND
+        )
         saves, _ = time_saves(libraries, tensors, root, _ROUNDS)
-        yield Comparison("Local save, 20,000 tensors of 4 KB", saves, {FASTEST_PEER: 1 / 1.5})
+        yield Comparison(
+            "Local save, 20,000 tensors of 4 KB", saves, {FASTEST_PEER: 1 / 1.5}, if_missed=_PYTHON_BOUND
+        )

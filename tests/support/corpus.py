@@ -10,7 +10,7 @@ ROOT = Path(os.environ.get("TENSORFERRY_CORPUS", Path(__file__).parents[3] / "sh
 
 
 def cases(kind):
-    """The folders under `checkpoints` or `savedmodels`, as parameters. Without them: a skip, but not in CI."""
+    """The folders under `checkpoints` or `savedmodels`, as parameters. Without them a skip, except in CI."""
     folders = sorted(path.parent for path in (ROOT / kind).glob("*/case.json"))
     if folders:
         return [pytest.param(folder, id=folder.name) for folder in folders]
