@@ -20,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _INTERRUPT_GRACE = 1.0
+_SIGNAL_POLL = 0.1
 
 
 class _Allowance:
@@ -111,7 +112,9 @@ class TaskGroup:
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
         with cancellation.on_cancel(self._scope.cancel), self._changed:
-            self._changed.wait_for(lambda: done() or self._error is not None)
+            # In turns: a Ctrl-C that lands on another thread, or just before the wait, does not end one.
+            while not self._changed.wait_for(lambda: done() or self._error is not None, _SIGNAL_POLL):
+                pass
             self._raise_failure()
 
     def _raise_failure(self) -> None:

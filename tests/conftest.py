@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,8 @@ from tests.support import loopback
 from tests.support.gcs import gcs, gcs_bucket, gcs_folder  # noqa: F401
 from tests.support.s3 import minio, minio_folder, moto, moto_folder, s3_folder, s3_server  # noqa: F401
 
+# A shell starts background jobs with SIGINT ignored, which the tests of Ctrl-C would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 loopback.confine()
 loopback.confine_children()
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", JAX_PLATFORMS="cpu")

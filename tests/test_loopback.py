@@ -4,12 +4,11 @@ import sys
 
 import pytest
 
-from tests.support.loopback import NotLoopbackError
-
 
 @pytest.mark.parametrize(
     "event", [("socket.connect", None, ("192.0.2.1", 80)), ("socket.getaddrinfo", "a.invalid", 80)]
 )
 def test_other_hosts_are_refused(event):
-    with pytest.raises(NotLoopbackError):
+    # By message: a worker process has the guard from its start-up too, with an error class of its own.
+    with pytest.raises(RuntimeError, match="Tests talk only to loopback"):
         sys.audit(*event)

@@ -102,7 +102,7 @@ def test_near_ranges_merge_and_far_ones_do_not():
 
 @pytest.mark.parametrize("operation", ["read_into", "write_part"])
 def test_large_transfers_overlap_and_use_the_callers_memory(local_folder, operation):
-    memory, together, first_two = bytearray(DATA), threading.Barrier(2, timeout=20), [1, 2]
+    memory, together, first_two = bytearray(2 * DATA), threading.Barrier(2, timeout=20), [1, 2]
 
     def meet(call):
         if call.operation == operation:
@@ -153,13 +153,14 @@ def test_a_wrong_size_publishes_nothing(folder):
     assert not fs.exists(f"{folder}/f")
 
 
-def test_ctrl_c_stops_the_workers_and_aborts(local_folder):
+@pytest.mark.parametrize("lands_on", [threading.main_thread, threading.current_thread])
+def test_ctrl_c_stops_the_workers_and_aborts(local_folder, lands_on):
     interrupted = threading.Lock()
 
     def stall(call):
         if call.operation == "write_part":
             if interrupted.acquire(blocking=False):
-                os.kill(os.getpid(), signal.SIGINT)
+                signal.pthread_kill(lands_on().ident, signal.SIGINT)
             cancellation.sleep(3600)
 
     fs.write_bytes(f"{local_folder}/f", b"old")
