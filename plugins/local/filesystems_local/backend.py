@@ -30,7 +30,7 @@ class LocalBackend:
         max_range=4 << 20,
         merge_gap=4 << 10,
         min_part=4 << 20,
-        max_part=32 << 20,
+        max_part=8 << 20,
         max_parts=1 << 30,
     )
 
