@@ -2,7 +2,7 @@
 
 TensorFlow runs one `SaveV2` or `RestoreV2` on tensors that are already its own. safetensors uses its NumPy
 interface, and computes no checksums. Orbax runs without compression. Bare I/O is one thread that writes or
-reads each tensor, and on loading takes its CRC32C. No peer calls fsync, except Orbax.
+reads each tensor, and on loading takes its CRC32C.
 """
 
 import os
