@@ -8,6 +8,7 @@ import pytest
 
 import filesystems as fs
 from filesystems.listing import files
+from filesystems.tasks import parallel_map
 from filesystems.testing import inject_faults
 
 
@@ -65,3 +66,12 @@ def test_exists_raises_what_is_not_absence(bucket):
 
     with inject_faults(bucket, before=deny), pytest.raises(PermissionError):
         fs.exists(f"{bucket}/f")
+
+
+def test_thousands_of_keys_on_a_real_s3_server(minio_folder):
+    names = sorted([*map(str, range(5000)), "ck-1.index"])
+    parallel_map(lambda name: fs.write_bytes(f"{minio_folder}/{name}", b""), names, 4)
+    assert fs.listdir(minio_folder) == names
+    with inject_faults("s3") as log:
+        assert fs.glob(f"{minio_folder}/ck-*.index") == [f"{minio_folder}/ck-1.index"]
+    assert len(log) == 1
