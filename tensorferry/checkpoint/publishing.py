@@ -4,6 +4,7 @@ Data files are created under names that nothing else uses, the index is swapped 
 only then do the files of the replaced index go. So the index always names whole files of its own.
 """
 
+import contextlib
 import errno
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,7 @@ from filesystems.upload import Upload
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES
 from tensorferry.checkpoint.snapshot import Snapshot
 
+_MOST_LOOKS = 8
 _CONFLICTS = (FileExistsError, fs.VersionMismatchError)
 _REFUSALS = {errno.EEXIST, errno.ESTALE, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS}
 """After these a write is known to be over. After any other it may yet land."""
@@ -53,20 +55,22 @@ def swap_index(
     own_files: Sequence[str],
     files_named: Callable[[Snapshot], Iterable[str]],
     *,
+    replaced_files: Iterable[str],
     checkpoint: str,
     durable: bool,
 ) -> None:
-    """Publish `index`, which names `own_files`. If a rival got there first: `VersionMismatchError`."""
+    """Publish `index`, which names `own_files`, and clean up. If a rival wins: `VersionMismatchError`."""
+    replaced = set(replaced_files).difference(own_files)
     try:
         with Upload(uri, expect=expect, durable=durable, size=len(index)) as sink:
             sink.lend(index)
     except OSError as error:
-        if _landed_despite(error, uri, index, own_files, files_named):
-            return
-        if isinstance(error, _CONFLICTS):
-            message = "Another writer changed this checkpoint during the save, and its version stands"
-            raise fs.VersionMismatchError(message, checkpoint) from error
-        raise
+        if not _landed_despite(error, uri, index, own_files, replaced, files_named):
+            if isinstance(error, _CONFLICTS):
+                message = "Another writer changed this checkpoint during the save, and its version stands"
+                raise fs.VersionMismatchError(message, checkpoint) from error
+            raise
+    discard(replaced)
 
 
 def discard(uris: Iterable[str]) -> None:
@@ -90,15 +94,27 @@ def _landed_despite(
     uri: str,
     index: bytes,
     own_files: Sequence[str],
+    replaced: set[str],
     files_named: Callable[[Snapshot], Iterable[str]],
 ) -> bool:
     """Find out what a failed commit did, and remove our data only if no index can ever name it."""
     try:
-        current = Snapshot.take(uri, MAX_INDEX_BYTES)
+        current = _look_at(uri)
     except OSError:
         return False
     if current and current.data == index:
         return isinstance(error, _LOST_REPLIES)
     if error.errno in _REFUSALS:
-        discard(set(own_files).difference(files_named(current) if current else ()))
+        named = set(files_named(current) if current else ())
+        # Ours may have landed unseen, and the rival that replaced it knows nothing of the older files.
+        orphans = replaced if named and isinstance(error, _CONFLICTS) else set()
+        discard(orphans.union(own_files) - named)
     return False
+
+
+def _look_at(uri: str) -> Snapshot | None:
+    """A look that a rival's write or a flipped bit spoils is repeated, since the clean-up depends on it."""
+    for _ in range(_MOST_LOOKS - 1):
+        with contextlib.suppress(fs.DataLossError, fs.VersionMismatchError):
+            return Snapshot.take(uri, MAX_INDEX_BYTES)
+    return Snapshot.take(uri, MAX_INDEX_BYTES)

@@ -8,6 +8,7 @@ import filesystems as fs
 import tensorferry as ferry
 from filesystems.location import Location
 from filesystems.ops import Guarantee
+from filesystems.testing import inject_faults
 from filesystems_memory import MemoryBackend
 from tensorferry.checkpoint.bundle import writer
 from tensorferry.checkpoint.bundle.draft import Draft
@@ -256,6 +257,33 @@ def test_a_lost_reply_from_the_bucket(gcs, gcs_folder):
         assert gcs.faults["lost_reply"] == number
         assert number_at(f"{gcs_folder}/m") == number
         assert len(fs.listdir(gcs_folder)) == 2
+
+
+def test_a_loser_whose_look_at_the_index_is_damaged_still_cleans_up(gcs, gcs_folder):
+    prefix, rivals = f"{gcs_folder}/m", [2]
+
+    def overtake(call):
+        if call.operation == "commit" and call.path.endswith(".index") and rivals:
+            ferry.save(prefix, state(rivals.pop()))
+            gcs.inject("flip", on="read", name=".index")
+
+    with inject_faults("gs", before=overtake), pytest.raises(fs.VersionMismatchError):
+        ferry.save(prefix, state(1))
+    assert (gcs.faults["flip"], number_at(prefix), len(fs.listdir(gcs_folder))) == (1, 2, 2)
+
+
+def test_a_commit_that_landed_unseen_and_was_replaced_leaves_nothing(gcs_folder):
+    prefix, rivals = f"{gcs_folder}/m", [3]
+
+    def overtake(call):
+        if call.operation == "commit" and call.path.endswith(".index") and rivals:
+            ferry.save(prefix, state(rivals.pop()))
+            raise fs.VersionMismatchError("The retry of a lost reply met the rival's version")
+
+    ferry.save(prefix, state(1))
+    with inject_faults("gs", after=overtake), pytest.raises(fs.VersionMismatchError):
+        ferry.save(prefix, state(2))
+    assert (number_at(prefix), len(fs.listdir(gcs_folder))) == (3, 2)
 
 
 def test_a_failed_clean_up_only_warns(store):

@@ -90,10 +90,10 @@ class Draft:
             self.expect_index,
             own_files,
             lambda current: _files_named(current, self.prefix),
+            replaced_files=self.replaced_files,
             checkpoint=self.prefix,
             durable=self.durable,
         )
-        discard(set(self.replaced_files).difference(own_files))
 
 
 def _survey(prefix: str, shards: int, exclusive: bool) -> tuple[Snapshot | None, bool]:

@@ -94,8 +94,10 @@ def publish_shards(
     except BaseException:
         publishing.discard(own_files)
         raise
-    publishing.swap_index(uri, index, expect, own_files, _files_owned, checkpoint=uri, durable=durable)
-    publishing.discard(_files_owned(previous) if previous else ())
+    replaced = _files_owned(previous) if previous else ()
+    publishing.swap_index(
+        uri, index, expect, own_files, _files_owned, replaced_files=replaced, checkpoint=uri, durable=durable
+    )
 
 
 def _save(

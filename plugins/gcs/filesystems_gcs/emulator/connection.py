@@ -91,11 +91,17 @@ class _Connection(BaseHTTPRequestHandler):
         if self.headers["Transfer-Encoding"] != "chunked":
             return self._read(int(self.headers.get("Content-Length", 0)))
         body = bytearray()
-        while size := int(self.rfile.readline().partition(b";")[0], 16):
+        while size := self._chunk_size():
             body += self._read(size)
             self.rfile.readline()
         self.rfile.readline()
         return memoryview(body)
+
+    def _chunk_size(self) -> int:
+        line = self.rfile.readline()
+        if not line:
+            raise ConnectionResetError
+        return int(line.partition(b";")[0], 16)
 
     def _read(self, size: int) -> memoryview:
         body = _allocate(size)
