@@ -109,6 +109,23 @@ def test_a_bit_flipped_in_a_resumable_upload_publishes_nothing(gcs, gcs_bucket):
     assert gcs_bucket.names() == []
 
 
+def test_damage_is_reported_even_if_the_refusal_is_lost(gcs, gcs_bucket):
+    writer = GcsBackend().create("bucket/f", WriteOptions())
+    gcs.inject("flip", on="chunk")
+    writer.write([memoryview(DATA)])
+    gcs.inject("lost_reply", on="chunk")
+    with pytest.raises(fs.DataLossError):
+        writer.commit()
+    assert (gcs_bucket.names(), gcs.faults) == ([], {"flip": 1, "lost_reply": 1})
+
+
+def test_a_compose_that_landed_unseen_and_was_replaced_succeeded(gcs, gcs_bucket, monkeypatch):
+    monkeypatch.setattr("filesystems.cancellation.sleep", lambda _: gcs_bucket.put("f", b"rival"))
+    gcs.inject("lost_reply", on="compose")
+    assert fs.write_bytes(URI, DATA) is None
+    assert (gcs_bucket.names(), gcs_bucket.get("f")) == (["f"], b"rival")
+
+
 def test_a_buffer_that_changes_is_an_error_and_not_retried(gcs):
     writer = GcsBackend().create("bucket/f", WriteOptions())
     writer.write([memoryview(buffer := bytearray(10))])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from filesystems import cancellation
 from filesystems.errors import UnsupportedError
-from filesystems.ops import ABSENT, Expect, TransientError, crc32c, crc32c_concat, parallel_map
+from filesystems.ops import ABSENT, Expect, TransientError, crc32c, crc32c_concat, parallel_map, retry
 from filesystems_gcs.api import JSON_TYPE, Api
 from filesystems_gcs.changes import delete_many, groups_of
 from filesystems_gcs.connections import Body, slices
@@ -73,7 +73,7 @@ class ComposedWriter:
             raise TransientError("A part was damaged on its way")
         self._parts[index] = _Part(place.name, crc, size)
 
-    def commit(self) -> str:
+    def commit(self) -> str | None:
         parts = [self._parts[index] for index in sorted(self._parts)]
         while len(parts) > _MOST_SOURCES:
             parts = parallel_map(self._join, groups_of(_MOST_SOURCES, parts))
@@ -100,7 +100,7 @@ class ComposedWriter:
         self._compose(Publication(self._api, place, ABSENT), parts)
         return _Part(place.name, _checksum(parts), sum(part.size for part in parts))
 
-    def _compose(self, publication: Publication, parts: Sequence[_Part]) -> str:
+    def _compose(self, publication: Publication, parts: Sequence[_Part]) -> str | None:
         target = self._api.target(publication.place.url + "/compose", ifGenerationMatch=publication.match)
         order = {
             "sourceObjects": [{"name": part.name} for part in parts],
@@ -118,9 +118,22 @@ class ComposedWriter:
         except PermissionError:  # A retention policy or a hold can keep parts that their owner may delete.
             self._api.may_delete_in.discard(self._bucket)
             return compose(consume=False)
+        except FileNotFoundError:
+            if not (publication.in_doubt and self._exists(publication.place.name)):
+                raise
+            if any(parallel_map(self._exists, [part.name for part in parts])):
+                raise
+            return None  # The unanswered attempt used the parts up, and its object was since replaced.
         if self._was_consumed(parts[0]):
             self._temporaries.difference_update(part.name for part in parts)
         return version
+
+    def _exists(self, name: str) -> bool:
+        try:
+            retry(lambda: self._api.call("GET", self._api.target(Place(self._bucket, name).url)))
+        except FileNotFoundError:
+            return False
+        return True
 
     def _was_consumed(self, part: _Part) -> bool:
         """A server may ignore `deleteSourceObjects` without a word, so look until it is seen to work."""

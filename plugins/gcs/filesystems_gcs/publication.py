@@ -22,7 +22,8 @@ class Publication:
         """The value of `ifGenerationMatch`."""
         self.metadata = {_WRITE_ID: secrets.token_hex(16)}
         self._api = api
-        self._in_doubt = False
+        self.in_doubt = False
+        """An attempt went unanswered, and may have landed."""
 
     def resource(self, **more: str) -> Json:
         basics = {"name": self.place.name, "contentType": "application/octet-stream"}
@@ -49,7 +50,7 @@ class Publication:
         try:
             return str(send())
         except TransientError:
-            self._in_doubt = True
+            self.in_doubt = True
             raise
         except OSError:
             # An earlier attempt may have landed only just now, and be what stands in this one's way.
@@ -58,7 +59,7 @@ class Publication:
             raise
 
     def _landed(self) -> str | None:
-        if self._in_doubt:
+        if self.in_doubt:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 found = self._api.metadata.describe(self.place)
                 if (found["metadata"] or {}).get(_WRITE_ID) == self.metadata[_WRITE_ID]:

@@ -30,6 +30,7 @@ class ObjectWriter:
         self._kept = 0
         """How much the server has confirmed. `_held` is the rest."""
         self._unsure = False
+        self._sent_checksum = False
 
     def write(self, buffers: Sequence[memoryview]) -> None:
         for buffer in buffers:
@@ -101,6 +102,7 @@ class ObjectWriter:
         span = f"{start}-{start + size - 1}" if size else "*"
         headers = {"Content-Range": f"bytes {span}/{self._size if last else '*'}"}
         if last:
+            self._sent_checksum = True
             headers["X-Goog-Hash"] = f"crc32c={encode_crc(self._crc)}"
         resource = self._exchange(headers, Body.of(*_first(self._held, size)))
         if resource is None and self._kept == start:
@@ -117,6 +119,10 @@ class ObjectWriter:
                     return self._api.read_json(response)
                 self._api.read_body(response)
         except FileNotFoundError:
+            if self._sent_checksum:  # The refusal itself was lost on the way.
+                raise DataLossError(
+                    "The server ended the upload at its checksum, as it does after damage"
+                ) from None
             raise UnavailableError("The upload session has ended; the file must be written again") from None
         kept = response.headers["Range"]
         self._release(int(kept.rpartition("-")[2]) + 1 if kept else 0)
