@@ -20,7 +20,7 @@ from typing import Final, Protocol, TypeAlias, runtime_checkable
 from filesystems.cancellation import check_cancelled, on_cancel
 from filesystems.checksum import crc32c, crc32c_concat
 from filesystems.errors import TransientError
-from filesystems.retry import retry
+from filesystems.retry import clean_up, retry
 from filesystems.settings import settings
 from filesystems.tasks import parallel_map
 
@@ -47,6 +47,7 @@ __all__ = [
     "WriteOptions",
     "Writer",
     "check_cancelled",
+    "clean_up",
     "crc32c",
     "crc32c_concat",
     "on_cancel",

@@ -3,6 +3,7 @@
 import logging
 import random
 import time
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 8.0
+CLEAN_UP_SECONDS = 3.0
 _log = logging.getLogger("filesystems")
 # Not the global generator: a retry must not shift the random numbers of a seeded training run.
 _jitter = random.SystemRandom()
@@ -42,3 +44,15 @@ def retry(call: Callable[[], T], *, seconds: float | None = None) -> T:
             _log.debug("Retrying: %s", error)
         cancellation.sleep(min(left, _jitter.uniform(pause / 2, pause)))
         pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def clean_up(call: Callable[[], object], leftover: str) -> None:
+    """Undo failed work: `call` is repeated briefly, even in a cancelled transfer.
+
+    If it still fails, a warning names the `leftover`, and the error that stopped the work stands.
+    """
+    try:
+        with cancellation.within(None):
+            retry(call, seconds=CLEAN_UP_SECONDS)
+    except OSError as error:
+        warnings.warn(f"Could not clean up {leftover}: {error}", stacklevel=3)

@@ -4,25 +4,21 @@ import contextlib
 import errno
 import functools
 import os
-import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import NoReturn, Self
 
-from filesystems import cancellation
 from filesystems.buffers import Bytes, byte_view
 from filesystems.errors import UnsupportedError, os_error
 from filesystems.location import Location
 from filesystems.ops import ANY, MIB, Expect, Folders, PartUploads, PartWriter, WriteOptions, Writer
 from filesystems.planning import ceil_div, share
 from filesystems.progress import Advance
-from filesystems.retry import retry
+from filesystems.retry import clean_up
 from filesystems.settings import settings
 from filesystems.tasks import TaskGroup
 from filesystems.uri import Uri
-
-_ABORT_SECONDS = 3.0
 
 
 class _Pending:
@@ -165,13 +161,8 @@ class Upload:
         self._state = "aborted"
         self._pending = _Pending()
         self._tasks.cancel(patient=patient)
-        if self._writer is None:
-            return
-        try:
-            with cancellation.within(None):
-                retry(self._writer.abort, seconds=_ABORT_SECONDS)
-        except OSError as error:
-            warnings.warn(f"Could not clean up the aborted write to {self.uri!r}: {error}", stacklevel=2)
+        if self._writer is not None:
+            clean_up(self._writer.abort, f"the aborted write to {self.uri!r}")
 
     @contextlib.contextmanager
     def _aborting(self) -> Iterator[None]:

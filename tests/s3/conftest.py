@@ -31,7 +31,7 @@ class Bucket:
         ]
 
     def uploads(self):
-        return self.server.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])
+        return self.server.uploads(self.name)
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,23 @@ def test_a_conditional_copy_whose_reply_is_lost_succeeds(bucket):
     assert (bucket.get("g"), bucket.uploads()) == (b"data", [])
 
 
+def test_a_refused_copy_repeats_its_abort(bucket):
+    bucket.put("f", b"data")
+    bucket.put("g", b"taken")
+    bucket.proxy.script("abort", lambda request: None, answer(503, "SlowDown"))
+    with pytest.raises(FileExistsError):
+        fs.copy(bucket.uri("f"), bucket.uri("g"), expect=fs.ABSENT)
+    assert (bucket.get("g"), bucket.uploads()) == (b"taken", [])
+
+
+def test_a_copy_that_cannot_be_aborted_warns(bucket):
+    bucket.put("f", b"data")
+    bucket.put("g", b"taken")
+    bucket.proxy.script("abort", *[answer(403, "AccessDenied")] * 3)
+    with pytest.raises(FileExistsError), pytest.warns(UserWarning, match="aborted copy to 's3://.*/g'"):
+        fs.copy(bucket.uri("f"), bucket.uri("g"), expect=fs.ABSENT)
+
+
 def test_a_stale_version_is_refused_whole_and_in_parts(minio_bucket, write):
     stale = fs.write_bytes(minio_bucket.uri("f"), b"first")
     fs.write_bytes(minio_bucket.uri("f"), b"second", stale)

@@ -45,6 +45,7 @@ class Server:
     def __init__(self, name, url):
         self.name = name
         self.url = url
+        self._uploads_before = {}
 
     @functools.cached_property
     def client(self):
@@ -56,7 +57,16 @@ class Server:
     def new_bucket(self):
         name = f"test-{uuid.uuid4().hex[:12]}"
         self.client.create_bucket(Bucket=name)
+        self._uploads_before[name] = {upload["UploadId"] for upload in self._listed_uploads(name)}
         return name
+
+    def uploads(self, bucket):
+        """The open uploads that started after `bucket` was made: MinIO lists those of every bucket."""
+        before = self._uploads_before[bucket]
+        return [upload for upload in self._listed_uploads(bucket) if upload["UploadId"] not in before]
+
+    def _listed_uploads(self, bucket):
+        return self.client.list_multipart_uploads(Bucket=bucket).get("Uploads", [])
 
 
 @contextlib.contextmanager

@@ -155,7 +155,7 @@ class S3:
 
     def open_uploads(self):
         """Not counting those whose id never reached the client, which hold nothing."""
-        uploads = self._server.client.list_multipart_uploads(Bucket=self._bucket).get("Uploads", ())
+        uploads = self._server.uploads(self._bucket)
         return sum(any(each["UploadId"] in target for target in self._targets) for each in uploads)
 
     def _answer(self, request):

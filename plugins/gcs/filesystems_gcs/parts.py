@@ -10,6 +10,7 @@ from typing import NamedTuple
 from filesystems import cancellation
 from filesystems.errors import UnsupportedError
 from filesystems.ops import ABSENT, Expect, TransientError, crc32c, crc32c_concat, parallel_map, retry
+from filesystems.retry import CLEAN_UP_SECONDS
 from filesystems_gcs.api import JSON_TYPE, Api
 from filesystems_gcs.changes import delete_many, groups_of
 from filesystems_gcs.connections import Body, slices
@@ -18,7 +19,6 @@ from filesystems_gcs.publication import Publication
 from filesystems_gcs.writer import ObjectWriter
 
 _MOST_SOURCES = 32
-_CLEAN_UP_SECONDS = 3.0
 _log = logging.getLogger("filesystems")
 
 
@@ -150,7 +150,7 @@ class ComposedWriter:
         self._temporaries -= names
         try:
             with cancellation.within(None):
-                delete_many(self._api, [Place(self._bucket, name) for name in names], _CLEAN_UP_SECONDS)
+                delete_many(self._api, [Place(self._bucket, name) for name in names], CLEAN_UP_SECONDS)
         except OSError as error:
             folder = f"gs://{self._bucket}/{PARTS_FOLDER}"
             _log.warning("Up to %d temporary parts are left in %s: %s", len(names), folder, error.strerror)

@@ -1,10 +1,9 @@
 """Copies that never leave the store."""
 
-import contextlib
 import functools
 
 from filesystems import UnsupportedError
-from filesystems.ops import ANY, Expect, TransientError, WriteOptions, parallel_map, retry
+from filesystems.ops import ANY, Expect, TransientError, WriteOptions, clean_up, parallel_map, retry
 from filesystems_s3.client import Client
 from filesystems_s3.objects import Reply, address, etag_of, version_of
 from filesystems_s3.writer import Multipart
@@ -60,6 +59,5 @@ def _copy_in_parts(client: Client, source: str, original: Reply, target: str, ex
         parallel_map(copy_part, range(len(starts)))
         return retry(upload.commit)
     except BaseException:
-        with contextlib.suppress(OSError):  # The first error is the one to report.
-            upload.abort()
+        clean_up(upload.abort, f"the aborted copy to {'s3://' + target!r}")
         raise
