@@ -60,8 +60,8 @@ _ROUNDED = {
     "Tan": "xp.tan",
     "Tanh": "xp.tanh",
 }
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 def _define(name: str, function: str, widen: bool) -> None:
@@ -216,7 +216,7 @@ def elu(engine: Engine) -> Kernel:
 
 @op("Selu")
 def selu(engine: Engine) -> Kernel:
-    return widening(lambda x: _exponential_linear(engine, x, _SELU_ALPHA) * _SELU_SCALE)
+    return widening(lambda x: _exponential_linear(engine, x, SELU_ALPHA) * SELU_SCALE)
 
 
 @op("LeakyRelu")

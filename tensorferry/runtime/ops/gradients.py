@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.ops.elementwise import SELU_ALPHA, SELU_SCALE
 from tensorferry.runtime.ops.precision import widening
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, one_of, op
-
-_SELU_SCALE, _SELU_FLOOR = 1.0507009873554805, 1.7580993408473768
 
 _OF_OUTPUT: dict[str, Callable[[Tensor], Tensor]] = {
     "ReciprocalGrad": lambda y: -y * y,
@@ -24,7 +23,7 @@ _OF_ACTIVATION: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "EluGrad": lambda xp, y: xp.where(y < 0, y + 1, 1),
     "Relu6Grad": lambda xp, x: (x > 0) & (x < 6),
     "ReluGrad": lambda xp, x: x > 0,
-    "SeluGrad": lambda xp, y: xp.where(y < 0, y + _SELU_FLOOR, _SELU_SCALE),
+    "SeluGrad": lambda xp, y: xp.where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE),
     "SoftplusGrad": lambda xp, x: 1 / (1 + xp.exp(-x)),
     "SoftsignGrad": lambda xp, x: 1 / (1 + abs(x)) ** 2,
 }

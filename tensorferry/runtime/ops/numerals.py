@@ -5,13 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tensorferry.dtypes import STRING, Array, DType
+from tensorferry.runtime.ops.precision import FLOAT32
 from tensorferry.runtime.ops.string_tensors import mapped
 from tensorferry.runtime.registry import Engine, Kernel, op
 
-_FLOAT32 = np.dtype(np.float32)
 _INTEGER = re.compile(rb"\s*[+-]?\d+\s*")
 _HEXADECIMAL = re.compile(rb"\s*[+-]?0x", re.IGNORECASE)
 
@@ -62,7 +60,7 @@ def as_string(
 
 
 @op("StringToNumber", host=True)
-def string_to_number(engine: Engine, *, out_type: DType = _FLOAT32) -> Kernel:
+def string_to_number(engine: Engine, *, out_type: DType = FLOAT32) -> Kernel:
     parse = _parse_float if out_type.kind == "f" else _parse_integer
 
     def convert(text: bytes) -> Any:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorferry.dtypes import Array, DType
+from tensorferry.runtime.ops.precision import INT64
 from tensorferry.runtime.ops.rows import check_nested, check_range, places, sparse_layout, splits_of
 from tensorferry.runtime.ops.string_tensors import only
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
-_INT64 = np.dtype(np.int64)
-
 
 @op("RaggedRange", outputs=("rt_nested_splits", "rt_dense_values"), host=True)
-def ragged_range(engine: Engine, *, Tsplits: DType = _INT64) -> Kernel:
+def ragged_range(engine: Engine, *, Tsplits: DType = INT64) -> Kernel:
     def kernel(*bounds: Array) -> tuple[Array, Array]:
         if len({bound.shape for bound in bounds} - {()}) > 1 or max(bound.ndim for bound in bounds) > 1:
             raise ValueError("starts, limits and deltas must be scalars or vectors of one length")

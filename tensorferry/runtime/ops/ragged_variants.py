@@ -7,11 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from tensorferry.dtypes import Array, DType
+from tensorferry.runtime.ops.precision import INT64
 from tensorferry.runtime.ops.rows import check_nested, splits_of
 from tensorferry.runtime.registry import Engine, Kernel, op
 from tensorferry.runtime.values import zeros
-
-_INT64 = np.dtype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def ragged_from_variant(
     input_ragged_rank: int,
     output_ragged_rank: int,
     Tvalues: DType,
-    Tsplits: DType = _INT64,
+    Tsplits: DType = INT64,
 ) -> Kernel:
     def kernel(packed: Array) -> list[Array]:
         rank = max(output_ragged_rank - packed.ndim, 0) if input_ragged_rank == -1 else input_ragged_rank

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tensorferry.dtypes import Array, DType
+from tensorferry.runtime.ops.precision import INT64
 from tensorferry.runtime.ops.rows import check_splits, lengths_of, splits_of
 from tensorferry.runtime.ops.string_tensors import listed, strings
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
-_INT64 = np.dtype(np.int64)
 _REPLACEMENT = 0xFFFD
 _SURROGATES = range(0xD800, 0xE000)
 _LAST_CONTROL = 0x1F
@@ -79,42 +79,28 @@ def _is_surrogate(points: Array) -> Array:
     return (points >= _SURROGATES.start) & (points < _SURROGATES.stop)
 
 
-@op("UnicodeDecodeWithOffsets", outputs=("row_splits", "char_values", "char_to_byte_starts"), host=True)
-def unicode_decode_with_offsets(
-    engine: Engine,
-    *,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
-    replace_control_characters: bool = False,
-    Tsplits: DType = _INT64,
-) -> Kernel:
-    decode = _decoder(input_encoding, errors, replacement_char, replace_control_characters)
+def _define_decode(name: str, *outputs: str) -> None:
+    @op(name, outputs=outputs, host=True)
+    def build(
+        engine: Engine,
+        *,
+        input_encoding: str,
+        errors: str = "replace",
+        replacement_char: int = _REPLACEMENT,
+        replace_control_characters: bool = False,
+        Tsplits: DType = INT64,
+    ) -> Kernel:
+        decode = _decoder(input_encoding, errors, replacement_char, replace_control_characters)
 
-    def kernel(texts: Array) -> tuple[Array, Array, Array]:
-        splits, points, offsets = decode(texts)
-        return splits.astype(Tsplits), points, offsets
+        def kernel(texts: Array) -> tuple[Array, ...]:
+            splits, points, offsets = decode(texts)
+            return (splits.astype(Tsplits), points, offsets)[: len(outputs)]
 
-    return kernel
+        return kernel
 
 
-@op("UnicodeDecode", outputs=("row_splits", "char_values"), host=True)
-def unicode_decode(
-    engine: Engine,
-    *,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
-    replace_control_characters: bool = False,
-    Tsplits: DType = _INT64,
-) -> Kernel:
-    decode = _decoder(input_encoding, errors, replacement_char, replace_control_characters)
-
-    def kernel(texts: Array) -> tuple[Array, Array]:
-        splits, points, _ = decode(texts)
-        return splits.astype(Tsplits), points
-
-    return kernel
+_define_decode("UnicodeDecode", "row_splits", "char_values")
+_define_decode("UnicodeDecodeWithOffsets", "row_splits", "char_values", "char_to_byte_starts")
 
 
 @op("UnicodeEncode", host=True)
