@@ -47,6 +47,7 @@ class _RawReader(io.RawIOBase):
         return count
 
     def readall(self) -> bytes:
+        """Not `Download.read`, which would fetch the blocks ahead again and lose the running checksum."""
         result = io.BytesIO(bytes(max(self._size - self._position, 0)))
         with result.getbuffer() as view:
             self.readinto(view)

@@ -133,3 +133,12 @@ def test_other_modes_are_refused(old, mode):
 def test_a_writer_refuses_pickling(old, mode):
     with fs.open(old, mode) as writer, pytest.raises(TypeError, match="open writer"):
         pickle.dumps(writer)
+
+
+def test_the_rest_of_a_file_is_checked_together_with_its_head(gcs, gcs_folder):
+    fs.write_bytes(f"{gcs_folder}/f", DATA[: 2 << 20])
+    gcs.inject("flip", on="read")
+    with fs.open(f"{gcs_folder}/f", "rb") as file:
+        file.read(8)
+        with pytest.raises(fs.DataLossError):
+            file.read()
