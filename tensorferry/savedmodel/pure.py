@@ -1,7 +1,7 @@
 """A signature as a plain JAX function. Importing this module imports JAX."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
@@ -41,8 +41,10 @@ class PureFunction:
         }
         self._refuse_narrowing()
 
-    def __call__(self, params: Mapping[str, Any], /, **inputs: Any) -> dict[str, Any]:
+    def __call__(self, params: Mapping[str, Any], /, *unnamed: Never, **inputs: Any) -> dict[str, Any]:
         self._refuse_narrowing()  # The setting may have changed.
+        if unnamed:
+            raise TypeError(f"Inputs go by name, after `params`. The inputs are {quoted(list(self._inputs))}")
         if inputs.keys() != self._inputs.keys():
             raise TypeError(f"The inputs are {quoted(list(self._inputs))}, not {quoted(list(inputs))}")
         if unknown := [name for name in params if name not in self.initial]:

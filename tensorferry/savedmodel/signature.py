@@ -1,7 +1,7 @@
 """Calling one signature of a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never, NoReturn
 
 import numpy as np
 
@@ -40,7 +40,9 @@ class Signature:
         self._runner = runner
         self._ready = False
 
-    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+    def __call__(self, /, *unnamed: Never, **inputs: Any) -> dict[str, Any]:
+        if unnamed:
+            self._refuse_unnamed()
         return self.run(inputs)
 
     def run(
@@ -50,6 +52,8 @@ class Signature:
 
         After `timeout` seconds no further op starts, and `TimeoutError` is raised.
         """
+        if not hasattr(inputs, "items"):
+            self._refuse_unnamed()
         self._prepare(timeout)
         results = self._runner.run(
             self._fetches, self._bind(inputs), self._targets, hooks=hooks, timeout=timeout
@@ -67,11 +71,13 @@ class Signature:
         function = self._pure_function(narrow)
         return function, placed(function.initial, self._runner)
 
-    def output_specs(self, /, **input_specs: Any) -> dict[str, Any]:
+    def output_specs(self, /, *unnamed: Never, **input_specs: Any) -> dict[str, Any]:
         """The outputs' shapes and dtypes, as `jax.ShapeDtypeStruct`s, without computing them.
 
         An input is a tuple of sizes, a `ShapeDtypeStruct`, or a value.
         """
+        if unnamed:
+            self._refuse_unnamed()
         return self._pure_function(narrow=True).output_specs(input_specs)
 
     def unsupported_ops(self) -> list[str]:
@@ -83,6 +89,9 @@ class Signature:
 
     def __repr__(self) -> str:
         return f"<Signature {self}>"
+
+    def _refuse_unnamed(self) -> NoReturn:
+        raise TypeError(f"Inputs go by name: as keywords, or to `run` in a dict. The signature is {self}")
 
     def _prepare(self, timeout: float | None) -> None:
         if not self._ready:

@@ -124,6 +124,8 @@ def test_misuse_is_named(model):
     ]:
         with pytest.raises(error, match=message):
             jax.jit(function)(given, **inputs)
+    with pytest.raises(TypeError, match=r"Inputs go by name.*'x'"):
+        jax.jit(function)(params, X)
 
 
 @pytest.mark.parametrize(

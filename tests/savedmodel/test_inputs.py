@@ -147,6 +147,17 @@ def test_wrong_names_and_shapes_show_the_signature(divide):
         divide(self=[1, 2])
 
 
+def test_inputs_without_names_show_the_signature(divide):
+    for call, given in [
+        (divide, [[1, 2]]),
+        (divide, {"self": [[1, 2]]}),
+        (divide.run, np.ones((1, 2))),
+        (divide.output_specs, (1, 2)),
+    ]:
+        with pytest.raises(TypeError, match=r"Inputs go by name.*The signature is serving_default\("):
+            call(given)
+
+
 def test_hooks_see_a_signatures_ops(divide):
     profile, first_nan = Profile(), FirstNaN()
     divide.run({"self": [[0, 1]], "timeout": 0}, hooks=[profile, first_nan])
