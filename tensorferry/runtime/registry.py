@@ -126,7 +126,16 @@ def op(*names: str, **traits: Unpack[Traits]) -> Callable[[Builder], Builder]:
     return define
 
 
-def register_op(name: str, **traits: Unpack[Traits]) -> Callable[[Builder], Builder]:
+def register_op(
+    name: str,
+    *,
+    outputs: Sequence[str] | None = None,
+    static: Sequence[int] = (),
+    shape_only: bool = False,
+    host: bool = False,
+    stateful: bool = False,
+    ignore: Sequence[str] = (),
+) -> Callable[[Builder], Builder]:
     """Adds an op, or replaces a built-in one, for whatever has not run yet.
 
     @register_op("Cube")
@@ -135,7 +144,7 @@ def register_op(name: str, **traits: Unpack[Traits]) -> Callable[[Builder], Buil
     """
 
     def define(builder: Builder) -> Builder:
-        _custom[name] = Op(name, builder, **traits)
+        _custom[name] = Op(name, builder, outputs, static, shape_only, host, stateful, ignore)
         return builder
 
     return define

@@ -45,8 +45,8 @@ class Assets(Mapping[str, bytes]):
         if name not in self.sizes:
             raise KeyError(name)
         if name not in self._contents:
-            content = fs.read_bytes(self.uri_of(name))
-            refuse_lfs_pointer(content, self.uri_of(name))
+            content = fs.read_bytes(self._uri_of(name))
+            refuse_lfs_pointer(content, self._uri_of(name))
             self._contents[name] = content
         return self._contents[name]
 
@@ -59,15 +59,15 @@ class Assets(Mapping[str, bytes]):
     def __repr__(self) -> str:
         return f"<assets {list(self)}>"
 
-    def uri_of(self, name: str) -> str:
+    def _uri_of(self, name: str) -> str:
         return join(self._folder, name)
 
-    def read_all(self) -> None:
+    def _read_all(self) -> None:
         parallel_map(self.__getitem__, list(self))
 
-    def read_for_graph(self, path: str) -> bytes:
+    def _read_for_graph(self, path: str) -> bytes:
         """A path that a graph gives is only ever looked up among the assets, never opened."""
-        name = path.removeprefix(self.uri_of(""))
+        name = path.removeprefix(self._uri_of(""))
         if name == path or name not in self.sizes:
             raise PermissionError(errno.EACCES, "A model may read only the assets that it declares", path)
         return self[name]

@@ -58,7 +58,7 @@ class Folder:
         """Plan a meta graph's start, which edits it, and find its files without reading them."""
         names = assets.declared(meta_graph, join(self.uri, self.graph_file))
         files = assets.Assets(self.uri, names.values())
-        startup = plan_startup(meta_graph, {tensor: files.uri_of(name) for tensor, name in names.items()})
+        startup = plan_startup(meta_graph, {tensor: files._uri_of(name) for tensor, name in names.items()})
         return startup, files, self._checkpoint(startup.keys) if startup.keys else None
 
     def check_complete(self) -> list[assets.Assets]:
@@ -73,7 +73,7 @@ class Folder:
 
     def verify_all_but_tensors(self) -> None:
         for files in self.check_complete():
-            files.read_all()
+            files._read_all()
 
     def has_checkpoint(self) -> bool:
         return _is_file(join(self.uri, VARIABLES + ".index"))

@@ -33,7 +33,7 @@ def load_saved_model(
     is a JAX device, or a list of them across which to split each batch.
     """
     model = open_saved_model(uri, tags, engine, device=device)
-    model.assets.read_all()
+    model.assets._read_all()
     model._starter.start(timeout, progress)
     return model
 

@@ -17,7 +17,9 @@ class Starter:
 
     def __init__(self, startup: Startup, assets: Assets, checkpoint: Checkpoint | None) -> None:
         self.startup = startup
-        self.graph = Graph(startup.editor.graph, read_asset=assets.read_for_graph, read_tensors=self._tensors)
+        self.graph = Graph(
+            startup.editor.graph, read_asset=assets._read_for_graph, read_tensors=self._tensors
+        )
         self._checkpoint = checkpoint
         self._pending = dict.fromkeys([*startup.restore_steps, *startup.init_steps])
         self._fetched: dict[str, Array] = {}
