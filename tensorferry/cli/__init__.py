@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 
 import filesystems as fs
 from tensorferry.cli import checking, converting, demo, differences, emulator, files, inspecting, running
@@ -80,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         "--plugin", action="append", default=[], help="a plugin to load: a .py file or a module"
     )
     parser.add_argument("--traceback", action="store_true", help="show where an error came from")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('tensorferry')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for family in _FAMILIES:
         family.declare(commands)

@@ -2,6 +2,8 @@ import os
 import pty
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,13 @@ def test_sync(cli, tmp_path, gcs_folder):
     cli("sync", "--delete", tmp_path, gcs_folder)
     assert fs.listdir(gcs_folder) == ["new"]
     assert cli("sync", tmp_path, gcs_folder) == "0 to copy, 0 to delete, 1 unchanged: done\n"
+
+
+def test_version_needs_no_command(cli, capsys):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    with pytest.raises(SystemExit) as stop:
+        cli("--version")
+    assert (stop.value.code, capsys.readouterr().out) == (0, f"tensorferry {project['version']}\n")
 
 
 def test_schemes_and_plugins(cli, tmp_path):
