@@ -47,3 +47,9 @@ def test_without_a_compiler_only_the_bridge_is_missing(source, tmp_path, options
     child = install_and_run(INSTALL, tmp_path / "site", *options, source, CC=str(tmp_path / "no-compiler"))
     assert "ImportError: The TensorFlow bridge needs its C shim" in child.stderr
     assert "Install a C compiler" in child.stderr
+
+
+def test_a_clone_that_hides_the_installed_package_is_named(source):
+    prelude = "import sys; sys.path[:0] = sys.argv[1:]; "
+    child = python("-I", "-S", "-c", prelude + INSTALL, source, sysconfig.get_path("purelib"))
+    assert f"not in '{source}/filesystems/bridges/tensorflow'. If that is a clone" in child.stderr

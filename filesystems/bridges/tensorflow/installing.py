@@ -52,7 +52,9 @@ def load_shim() -> ModuleType:
         return importlib.import_module(f"{__package__}._shim")
     except ModuleNotFoundError:
         raise ImportError(
-            "The TensorFlow bridge needs its C shim, which was not built when tensorferry was installed. "
+            f"The TensorFlow bridge needs its C shim, which is not in {os.path.dirname(__file__)!r}. "
+            "If that is a clone, start Python in another folder, or install the clone with pip's --editable. "
+            "Otherwise the shim was not built. "
             "Install a C compiler and Python's headers (on Debian: apt install gcc python3-dev), then "
             "reinstall tensorferry with pip's --force-reinstall --no-cache-dir."
         ) from None
