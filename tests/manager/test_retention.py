@@ -68,6 +68,33 @@ def test_an_index_that_cannot_be_fetched_costs_no_step(memory):
     assert steps_in(memory) == [1, 2]
 
 
+def test_nor_does_an_index_that_is_damaged_on_the_way(gcs, gcs_folder):
+    with ferry.CheckpointManager(gcs_folder, keep=1, minimize="loss") as run:
+        run.save(1, state(1), metadata={"loss": 0})
+    gcs.inject("flip", on="read", name="ckpt-1.index", times=None)
+    with ferry.CheckpointManager(gcs_folder, keep=1, minimize="loss") as run:
+        run.save(2, state(2), metadata={"loss": 1})
+    assert gcs.faults["flip"] and steps_in(gcs_folder) == [1, 2]
+
+
+def test_damage_does_not_change_the_best_step_in_silence(gcs, gcs_folder):
+    with ferry.CheckpointManager(gcs_folder) as run:
+        for step in (1, 2):
+            run.save(step, state(step), metadata={"loss": step})
+    gcs.inject("flip", on="read", name="ckpt-1.index")
+    assert ferry.CheckpointManager(gcs_folder, minimize="loss").best_step() == 1
+    flip_bit(f"{gcs_folder}/ckpt-1.index", 5)
+    with pytest.warns(RuntimeWarning, match=r"Steps \[1\] have a damaged index"):
+        assert ferry.CheckpointManager(gcs_folder, minimize="loss").best_step() == 2
+
+
+def test_a_state_file_that_is_damaged_on_the_way_is_still_kept_up(gcs, gcs_folder):
+    fill(gcs_folder, [1])
+    gcs.inject("flip", on="read", name="checkpoint")
+    fill(gcs_folder, [2], keep=1)
+    assert gcs.faults["flip"] and read_state(f"{gcs_folder}/checkpoint").model_checkpoint_path == "ckpt-2"
+
+
 def test_a_step_that_lacks_data_does_not_count_as_kept(memory):
     fill(memory, [1, 2])
     fs.remove(f"{memory}/ckpt-2{DATA}")

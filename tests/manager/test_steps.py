@@ -20,6 +20,37 @@ def test_a_new_run_has_nothing_and_creates_nothing(folder):
     assert not fs.exists(folder)
 
 
+@pytest.mark.parametrize("store", ["gcs_folder", "moto_folder"])
+@pytest.mark.parametrize("path", ["", "/", "/runs/first"])
+def test_a_missing_bucket_is_no_new_run(gcs, request, store, path):
+    bucket = request.getfixturevalue(store).removesuffix("/folder")
+    assert ferry.CheckpointManager(bucket + path).restore() is None
+    run = ferry.CheckpointManager(f"{bucket}-typo{path}")
+    for call in (run.restore, run.latest_step, run.watch(timeout=0).__next__):
+        with pytest.raises(FileNotFoundError, match=f"bucket '{bucket}-typo' does not exist"):
+            call()
+
+
+@pytest.mark.parametrize("store", ["gcs_folder", "moto_folder"])
+def test_a_new_run_needs_no_rights_outside_its_folder(request, store):
+    folder = request.getfixturevalue(store)
+
+    def refuse(call):
+        if not call.path.startswith(folder.partition("://")[2]):
+            raise PermissionError("Refused")
+
+    with inject_faults(folder, before=refuse):
+        assert resumed(folder) is None
+        fill(folder, [1])
+        assert resumed(folder) == (1, 1)
+
+
+@pytest.mark.parametrize("folder", ["new/run", "local://new/run", "memory://never-written/run"])
+def test_a_store_without_buckets_needs_no_top_folder(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert resumed(folder) is None
+
+
 def test_steps_come_back_in_numeric_order_with_their_metadata(folder):
     with ferry.CheckpointManager(folder) as run:
         for step in (0, 9, np.int64(10)):

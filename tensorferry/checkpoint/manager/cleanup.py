@@ -59,6 +59,8 @@ class Cleanup:
     def _owns(self, step: Step) -> bool:
         """TensorFlow lists in the state file the steps that it would itself delete, and no others."""
         summary = self._summaries[step.name]
+        if summary.is_damaged and not step.is_abandoned:
+            return False  # It may be the best step, and intact in the store.
         return not summary.is_newer and (summary.metadata is not None or step.name in self._listed)
 
     def _warn_of_unknown_metric(self) -> None:

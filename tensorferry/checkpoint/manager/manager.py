@@ -103,7 +103,8 @@ class CheckpointManager:
     ) -> Restored | None:
         """Exactly `step`, or else the newest intact one, with a warning for each that is damaged.
 
-        None for a new run. The state has the containers that were saved, unless `like` or `into` is given.
+        None for a new run, but `FileNotFoundError` for a missing bucket. The state has the containers that
+        were saved, unless `like` or `into` is given.
         """
         saver, group = self._saver, group_for(self._folder, collective)
         wanted = None if step is None else _step_number(step)
@@ -137,6 +138,11 @@ class CheckpointManager:
         summaries = self._saver.housekeeper.summaries.of(steps)
         if newer := [step.number for step in steps if summaries[step.name].is_newer]:
             message = f"Steps {newer} are from a newer tensorferry, so their metrics are unknown"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if unread := [step.number for step in steps if summaries[step.name].is_damaged]:
+            message = (
+                f"Steps {unread} have a damaged index or were just removed, so their metrics are unknown"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         ranked = self._retention.ranked(steps, summaries)
         return ranked[0].number if ranked else None

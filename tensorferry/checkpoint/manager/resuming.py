@@ -14,6 +14,7 @@ from tensorferry.checkpoint.extras import is_newer
 from tensorferry.checkpoint.loading import with_reader
 from tensorferry.checkpoint.manager.agreement import decide
 from tensorferry.checkpoint.manager.metadata import stored_in
+from tensorferry.checkpoint.manager.rereading import confirming_damage
 from tensorferry.checkpoint.manager.rollback import Passed
 from tensorferry.checkpoint.manager.steps import Folder, state_of
 from tensorferry.checkpoint.reader import Reader
@@ -127,14 +128,14 @@ class Resumption:
 
 
 def _outcome(uri: str, work: Callable[[Reader], Any]) -> dict[str, Any] | None:
-    """None if the step is gone. Damage counts only if a second read confirms it: it may happen on the way."""
-    for _ in range(2):
-        try:
-            return with_reader(
-                uri, lambda each: {"result": work(each), "write_id": each.extras.get("write_id")}
-            )
-        except FileNotFoundError:
-            return None
-        except DataLossError as error:
-            damage = [error.strerror, error.filename]
-    return {"damage": damage}
+    """None if the step is gone."""
+
+    def report(reader: Reader) -> dict[str, Any]:
+        return {"result": work(reader), "write_id": reader.extras.get("write_id")}
+
+    try:
+        return confirming_damage(lambda: with_reader(uri, report))
+    except FileNotFoundError:
+        return None
+    except DataLossError as error:
+        return {"damage": [error.strerror, error.filename]}

@@ -1,5 +1,6 @@
 """A run's steps, as one listing of its folder shows them. A step exists from the moment its index does."""
 
+import errno
 import re
 import warnings
 from collections import defaultdict
@@ -9,8 +10,11 @@ from typing import Self
 
 import filesystems as fs
 from filesystems.listing import entries
-from filesystems.uri import join
+from filesystems.location import Location
+from filesystems.ops import Folders
+from filesystems.uri import as_text, join, split_root
 from tensorferry.checkpoint.bundle.naming import INDEX_SUFFIX, prefix_of
+from tensorferry.checkpoint.manager.rereading import confirming_damage
 from tensorferry.checkpoint.state_file import STATE_FILE, names_listed, read_state
 from tensorferry.proto.checkpoint_pb2 import CheckpointState
 
@@ -83,7 +87,7 @@ class Folder:
 def state_of(folder: str) -> CheckpointState | None:
     """The state file, which may be empty or absent. None if something else has its name."""
     try:
-        return read_state(join(folder, STATE_FILE)) or CheckpointState()
+        return confirming_damage(lambda: read_state(join(folder, STATE_FILE))) or CheckpointState()
     except fs.DataLossError as error:
         warnings.warn(f"{error}; it is ignored, and left as it is", RuntimeWarning, stacklevel=2)
         return None
@@ -98,6 +102,7 @@ def _files_by_prefix(folder: str) -> dict[str, dict[str, fs.Entry]]:
     try:
         listing = entries(folder)
     except FileNotFoundError:
+        _require_bucket(folder)
         return {}
     files: dict[str, dict[str, fs.Entry]] = defaultdict(dict)
     for name, entry in listing:
@@ -105,3 +110,17 @@ def _files_by_prefix(folder: str) -> dict[str, dict[str, fs.Entry]]:
             stem = name.removesuffix(ABANDONED_SUFFIX)
             files[prefix_of(name) if stem == name else stem][name] = entry
     return dict(files)
+
+
+def _require_bucket(folder: str) -> None:
+    """A save makes a missing folder, but no bucket. A flat store without buckets lists any name as empty."""
+    if isinstance(Location.of(folder).backend, Folders):
+        return
+    scheme, path = split_root(folder)
+    bucket = as_text(scheme + path.partition("/")[0])
+    try:
+        entries(bucket, f"{STEM}-0{INDEX_SUFFIX}")  # Any prefix that keeps the listing short.
+    except PermissionError:
+        pass  # The right to list may cover only the run's folder.
+    except FileNotFoundError as error:
+        raise FileNotFoundError(errno.ENOENT, f"The bucket {bucket!r} does not exist", folder) from error

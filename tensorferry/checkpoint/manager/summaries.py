@@ -1,6 +1,5 @@
 """What each step's index says, read once for each version of it."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from tensorferry.checkpoint.damage import blaming
 from tensorferry.checkpoint.extras import is_newer
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES
 from tensorferry.checkpoint.manager.metadata import Metadata, stored_in
+from tensorferry.checkpoint.manager.rereading import confirming_damage
 from tensorferry.checkpoint.manager.steps import Step
 from tensorferry.checkpoint.snapshot import Snapshot
 
@@ -31,6 +31,10 @@ class Summary:
     tensors: int = 0
     is_newer: bool = False
     """A later release wrote the step, so what it is worth is not for this one to judge."""
+
+    @property
+    def is_damaged(self) -> bool:
+        return not self.data_sizes and not self.is_newer
 
     def is_whole(self, step: Step) -> bool:
         """As far as the listing can tell: no data is read."""
@@ -57,16 +61,23 @@ class Summaries:
 
 
 def _read(step: Step) -> Summary:
-    with contextlib.suppress(fs.DataLossError):
-        if snapshot := Snapshot.take(index_uri(step.uri), MAX_INDEX_BYTES):
-            try:
-                with blaming(snapshot.uri):
-                    index = decode_index(snapshot.data)
-            except fs.UnsupportedError:
-                return Summary(is_newer=True)
-            ends: dict[int, int] = defaultdict(int)
-            for piece in index.all_pieces():
-                ends[piece.shard] = max(ends[piece.shard], piece.offset + piece.size)
-            sizes = {data_uri(step.name, shard, index.shard_count): ends[shard] for shard in ends or [0]}
-            return Summary(stored_in(index.extras), sizes, len(index.specs), is_newer(index.extras))
-    return Summary()
+    try:
+        return confirming_damage(lambda: _read_once(step))
+    except fs.DataLossError:
+        return Summary()
+
+
+def _read_once(step: Step) -> Summary:
+    snapshot = Snapshot.take(index_uri(step.uri), MAX_INDEX_BYTES)
+    if snapshot is None:
+        return Summary()
+    try:
+        with blaming(snapshot.uri):
+            index = decode_index(snapshot.data)
+    except fs.UnsupportedError:
+        return Summary(is_newer=True)
+    ends: dict[int, int] = defaultdict(int)
+    for piece in index.all_pieces():
+        ends[piece.shard] = max(ends[piece.shard], piece.offset + piece.size)
+    sizes = {data_uri(step.name, shard, index.shard_count): ends[shard] for shard in ends or [0]}
+    return Summary(stored_in(index.extras), sizes, len(index.specs), is_newer(index.extras))
