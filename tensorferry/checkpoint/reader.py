@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from filesystems.errors import UnsupportedError
 from filesystems.progress import Progress
 from tensorferry import dtypes
+from tensorferry.checkpoint.allocation import allocate
 from tensorferry.checkpoint.boxes import Box, Shape, shape_of
 from tensorferry.dtypes import Array
 
@@ -82,4 +81,4 @@ def target_of(request: Request, spec: Spec) -> Array:
     """The array that `request` is read into."""
     if request.out is not None:
         return request.out
-    return np.empty(spec.shape if request.box is None else shape_of(request.box), dtypes.to_numpy(spec.code))
+    return allocate(spec.shape if request.box is None else shape_of(request.box), dtypes.to_numpy(spec.code))
