@@ -166,7 +166,7 @@ class Backend(Protocol):
 
     @property
     def ops_version(self) -> int:
-        """The `OPS_VERSION` that the backend was written for."""
+        """The version of this table that the backend was written for. Today that is 1."""
 
     @property
     def guarantees(self) -> Guarantee: ...

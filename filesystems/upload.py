@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,7 @@ class _Pending:
         self.copied += is_copy * len(buffer)
 
     def add_loans(self, buffers: Sequence[memoryview]) -> None:
-        self._buffers.extend((buffer, False) for buffer in buffers if buffer)
+        self._buffers.extend(zip(filter(None, buffers), itertools.repeat(False)))
         self.size += sum(map(len, buffers))
 
     def take(self, count: int) -> tuple[list[memoryview], int]:

@@ -47,7 +47,10 @@ def is_storage_order(array: Array) -> bool:
 
 def byte_view(array: Array) -> memoryview:
     """The memory of a C-contiguous array, of any numeric type."""
-    return np.frombuffer(array, np.uint8).data
+    try:
+        return array.data.cast("B")
+    except (TypeError, ValueError):  # Slower, but it also takes empty arrays and types such as bfloat16.
+        return np.frombuffer(array, np.uint8).data
 
 
 def converted_chunks(array: Array) -> Iterator[memoryview]:

@@ -1,6 +1,5 @@
 """Names, shapes and slices as both of TensorFlow's checkpoint formats store them."""
 
-import functools
 import math
 from collections.abc import Iterable
 
@@ -16,11 +15,11 @@ _WHOLE_AXIS = -1
 
 
 def decode_name(key: bytes) -> str:
-    return key.decode(errors="surrogateescape")
+    return key.decode("utf-8", "surrogateescape")
 
 
 def encode_name(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")
+    return name.encode("utf-8", "surrogateescape")
 
 
 def decode_shape(name: str, encoded: bytes) -> Shape:
@@ -33,7 +32,6 @@ def decode_shape(name: str, encoded: bytes) -> Shape:
     return shape
 
 
-@functools.lru_cache(maxsize=1024)
 def encode_shape(shape: Shape) -> bytes:
     return TensorShapeProto(dim=[TensorShapeProto.Dim(size=size) for size in shape]).SerializeToString()
 

@@ -53,6 +53,8 @@ def read_flat(
 ) -> dict[str, Any]:
     adapter = frameworks.named("numpy" if framework is None else framework)
     arrays = read_named(reader, names, progress)
+    if adapter is frameworks.named("numpy"):
+        return arrays
     return {name: adapter.from_host(arrays.pop(name), "") for name in list(arrays)}
 
 

@@ -3,9 +3,12 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from filesystems.errors import DataLossError, UnsupportedError
 from tensorferry import dtypes
@@ -17,10 +20,16 @@ from tensorferry.checkpoint.pieces import Piece
 from tensorferry.checkpoint.reader import Spec
 from tensorferry.checkpoint.table.coding import mask, unmask
 from tensorferry.checkpoint.table.table import Table, build_table
+from tensorferry.dtypes import Array
 from tensorferry.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tensorferry.proto.tensor_pb2 import DT_STRING, VersionDef
 
 _BUNDLE_VERSION = 1
+_PLACE = np.dtype([(field, np.int64) for field in ("shard", "offset", "size", "crc")])
+# Looked up once: these run for every tensor, and protobuf's attributes are slow to find.
+_parse_entry = BundleEntryProto.FromString
+_kind_of = attrgetter("dtype", "shape", "size")
+_place_of = attrgetter("shard_id", "offset", "size", "crc32c")
 
 
 @dataclass(frozen=True)
@@ -29,15 +38,30 @@ class Index:
     big_endian: bool
     extras: Mapping[str, Any]
     specs: Mapping[str, Spec]
-    pieces: Mapping[str, Sequence[Piece]]
-    """Of each tensor. A partitioned one may lack some, which is an error only when they are needed."""
+    rows: Mapping[str, int]
+    """Of each whole tensor, in `places`."""
+    places: Array
+    """Where the whole tensors lie. One array, since an object for each would dominate a load."""
+    slices: Mapping[str, Sequence[Piece]]
+    """Of each partitioned tensor. Some may be missing, which is an error only when they are needed."""
+
+    def pieces_of(self, name: str) -> Sequence[Piece]:
+        if name in self.slices:
+            return self.slices[name]
+        code, shape, _ = self.specs[name]
+        return (Piece(name, code, shape, None, *self.places.item(self.rows[name])),)
+
+    def places_of(self, names: Iterable[str]) -> Array:
+        """A copy of the `shard`, `offset`, `size` and `crc` of these whole tensors."""
+        return self.places.take(np.fromiter(map(self.rows.__getitem__, names), int))
 
     def all_pieces(self) -> Iterator[Piece]:
-        return itertools.chain.from_iterable(self.pieces.values())
+        return itertools.chain.from_iterable(map(self.pieces_of, self.specs))
 
     def shards(self) -> list[int]:
         """The shards in use, which may be far fewer than `shard_count`."""
-        return sorted({piece.shard for piece in self.all_pieces()})
+        of_slices = {piece.shard for pieces in self.slices.values() for piece in pieces}
+        return sorted(of_slices.union(self.places["shard"].tolist()))
 
 
 def decode_index(data: bytes) -> Index:
@@ -54,60 +78,68 @@ def decode_index(data: bytes) -> Index:
     if header.version.min_consumer > _BUNDLE_VERSION or _BUNDLE_VERSION in header.version.bad_consumers:
         raise UnsupportedError(f"The bundle needs a reader newer than version {_BUNDLE_VERSION}")
     decoder = _EntryDecoder(table, header.num_shards)
+    specs, rows, slices = {}, dict[str, int](), {}
+    numbers: list[int] = []
     for key, value in table.items():
-        if not key.startswith(records.SLICE_KEY_START):
-            decoder.add(key, value)
-    big_endian = header.endianness == BundleHeaderProto.BIG
-    return Index(header.num_shards, big_endian, decode_extras(header.extras), decoder.specs, decoder.pieces)
+        if key[:1] == records.SLICE_KEY_START:
+            continue
+        name, entry = records.decode_name(key), _parse_entry(value)
+        if entry.slices:
+            specs[name], slices[name] = decoder.partitioned(name, entry)
+        else:
+            specs[name], rows[name] = decoder.spec(name, entry), len(rows)
+            numbers += _place_of(entry)
+    big_endian, extras = header.endianness == BundleHeaderProto.BIG, decode_extras(header.extras)
+    return Index(header.num_shards, big_endian, extras, specs, rows, decoder.places(rows, numbers), slices)
 
 
 class _EntryDecoder:
     def __init__(self, table: Mapping[bytes, bytes], shard_count: int) -> None:
-        self.specs: dict[str, Spec] = {}
-        self.pieces: dict[str, Sequence[Piece]] = {}
         self._table = table
         self._shard_count = shard_count
         self._known_specs: dict[tuple[int, bytes, int], Spec] = {}
 
-    def add(self, key: bytes, value: bytes) -> None:
-        name, entry = records.decode_name(key), BundleEntryProto.FromString(value)
-        if entry.slices:
-            shape = records.decode_shape(name, entry.shape)
-            pieces = self.pieces[name] = list(self._slices(key, entry, shape))
-            self.specs[name] = Spec(entry.dtype, shape, sum(piece.size for piece in pieces))
-        else:
-            spec = self.specs[name] = self._spec(name, entry)
-            self.pieces[name] = (self._piece(name, entry, spec, spec.shape, None),)
+    def spec(self, name: str, entry: BundleEntryProto) -> Spec:
+        kind = _kind_of(entry)
+        return self._known_specs.get(kind) or self._new_spec(name, *kind)
 
-    def _slices(self, key: bytes, entry: BundleEntryProto, shape: Shape) -> Iterator[Piece]:
-        name = records.decode_name(key)
+    def places(self, names: Iterable[str], numbers: Sequence[int]) -> Array:
+        """`numbers` holds the `_place_of` each of these tensors in turn."""
+        places = np.array(numbers, np.int64).view(_PLACE)
+        shard, offset, size = places["shard"], places["offset"], places["size"]
+        outside = (shard < 0) | (shard >= self._shard_count) | (offset < 0) | (offset >= (1 << 62) - size)
+        if outside.any():
+            name = next(itertools.compress(names, outside))
+            raise DataLossError(f"Tensor {name!r} lies outside the data files")
+        places["crc"] = unmask(places["crc"])
+        return places
+
+    def partitioned(self, name: str, entry: BundleEntryProto) -> tuple[Spec, Sequence[Piece]]:
         if len(entry.slices) > MAX_TENSORS:
             raise DataLossError(f"Tensor {name!r} is over the limit of {MAX_TENSORS} slices")
+        key, shape = records.encode_name(name), records.decode_shape(name, entry.shape)
+        found: list[Box] = []
+        numbers: list[int] = []
         for proto in entry.slices:
             box = records.decode_slice(name, proto, shape)
             if (value := self._table.get(records.slice_key(key, proto))) is not None:
-                stored = BundleEntryProto.FromString(value)
-                spec = self._spec(name, stored)
-                if (spec.code, spec.shape) != (entry.dtype, boxes.shape_of(box)):
+                stored = _parse_entry(value)
+                if self.spec(name, stored)[:2] != (entry.dtype, boxes.shape_of(box)):
                     raise DataLossError(f"A slice of tensor {name!r} has the wrong type or shape")
-                yield self._piece(name, stored, spec, shape, box)
+                found.append(box)
+                numbers += _place_of(stored)
+        places = self.places(itertools.repeat(name), numbers).tolist()
+        pieces = [
+            Piece(name, entry.dtype, shape, box, *place) for box, place in zip(found, places, strict=True)
+        ]
+        return Spec(entry.dtype, shape, sum(piece.size for piece in pieces)), pieces
 
-    def _spec(self, name: str, entry: BundleEntryProto) -> Spec:
-        code, encoded_shape, size = key = entry.dtype, entry.shape, entry.size
-        if key not in self._known_specs:
-            shape = records.decode_shape(name, encoded_shape)
-            if not _can_hold(size, code, math.prod(shape)):
-                raise DataLossError(
-                    f"Tensor {name!r}, {dtypes.name_of(code)} {shape}, cannot take {size} bytes"
-                )
-            self._known_specs[key] = Spec(code, shape, size)
-        return self._known_specs[key]
-
-    def _piece(self, name: str, entry: BundleEntryProto, spec: Spec, shape: Shape, box: Box | None) -> Piece:
-        shard, offset = entry.shard_id, entry.offset
-        if not 0 <= shard < self._shard_count or not 0 <= offset < (1 << 62) - spec.nbytes:
-            raise DataLossError(f"Tensor {name!r} lies outside the data files")
-        return Piece(name, spec.code, shape, box, shard, offset, spec.nbytes, unmask(entry.crc32c))
+    def _new_spec(self, name: str, code: int, encoded_shape: bytes, size: int) -> Spec:
+        shape = records.decode_shape(name, encoded_shape)
+        if not _can_hold(size, code, math.prod(shape)):
+            raise DataLossError(f"Tensor {name!r}, {dtypes.name_of(code)} {shape}, cannot take {size} bytes")
+        spec = self._known_specs[code, encoded_shape, size] = Spec(code, shape, size)
+        return spec
 
 
 def _can_hold(size: int, code: int, elements: int) -> bool:
@@ -128,15 +160,15 @@ def encode_index(
         version=VersionDef(producer=_BUNDLE_VERSION),
         extras=encode_extras(extras).encode(),
     )
-    table = [(b"", header.SerializeToString())]
+    table, encode = [(b"", header.SerializeToString())], _EntryEncoder().encode
     partitioned: dict[str, list[Piece]] = defaultdict(list)
     for piece in pieces:
         if piece.box is None:
-            table.append((records.encode_name(piece.name), _encode_piece(piece)))
+            table.append((records.encode_name(piece.name), encode(piece)))
         else:
             partitioned[piece.name].append(piece)
     for slices in partitioned.values():
-        table.extend(_partitioned_records(slices))
+        table.extend(_partitioned_records(slices, encode))
     check_count(len(table) - 1)
     table.sort()
     for (key, _), (next_key, _) in itertools.pairwise(table):
@@ -153,20 +185,30 @@ def check_count(tensors: int) -> None:
         raise ValueError(f"{tensors} tensors are over the limit of {MAX_TENSORS}")
 
 
-def _encode_piece(piece: Piece) -> bytes:
-    assert piece.crc is not None
-    entry = BundleEntryProto(
-        dtype=piece.code,  # type: ignore[arg-type]
-        shape=records.encode_shape(piece.stored_shape),
-        shard_id=piece.shard,
-        offset=piece.offset,
-        size=piece.size,
-        crc32c=mask(piece.crc),
-    )
-    return entry.SerializeToString()
+class _EntryEncoder:
+    """Keeps a message for each kind of tensor, since changing one is much quicker than making one."""
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[int, Shape, int, int], BundleEntryProto] = {}
+
+    def encode(self, piece: Piece) -> bytes:
+        _, code, shape, box, shard, offset, size, crc = piece
+        assert crc is not None
+        kind = code, shape if box is None else boxes.shape_of(box), shard, size
+        if (entry := self._entries.get(kind)) is None:
+            entry = self._entries[kind] = BundleEntryProto(
+                dtype=code,  # type: ignore[arg-type]
+                shape=records.encode_shape(piece.stored_shape),
+                shard_id=shard,
+                size=size,
+            )
+        entry.offset, entry.crc32c = offset, mask(crc)
+        return entry.SerializeToString()
 
 
-def _partitioned_records(slices: Sequence[Piece]) -> Iterator[tuple[bytes, bytes]]:
+def _partitioned_records(
+    slices: Sequence[Piece], encode: Callable[[Piece], bytes]
+) -> Iterator[tuple[bytes, bytes]]:
     name, code, shape = slices[0].name, slices[0].code, slices[0].shape
     if any((piece.code, piece.shape) != (code, shape) for piece in slices):
         raise ValueError(f"The slices of tensor {name!r} disagree on its type or shape")
@@ -176,4 +218,4 @@ def _partitioned_records(slices: Sequence[Piece]) -> Iterator[tuple[bytes, bytes
     entry = BundleEntryProto(dtype=code, shape=records.encode_shape(shape), slices=protos)  # type: ignore[arg-type]
     yield key, entry.SerializeToString()
     for proto, piece in zip(protos, slices, strict=True):
-        yield records.slice_key(key, proto), _encode_piece(piece)
+        yield records.slice_key(key, proto), encode(piece)

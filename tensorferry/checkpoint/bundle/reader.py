@@ -14,10 +14,10 @@ from tensorferry.checkpoint.bundle import encoded
 from tensorferry.checkpoint.bundle.draft import Draft
 from tensorferry.checkpoint.bundle.index import decode_index
 from tensorferry.checkpoint.bundle.naming import data_uri
+from tensorferry.checkpoint.bundle.packing import Packs, packable
 from tensorferry.checkpoint.bundle.writer import publish
 from tensorferry.checkpoint.damage import blaming, refuse_lfs_pointer
 from tensorferry.checkpoint.fetch import Fetch
-from tensorferry.checkpoint.packing import Packs, packable
 from tensorferry.checkpoint.pieces import DataFiles, Piece
 from tensorferry.checkpoint.reader import Request, require_readable, target_of
 from tensorferry.checkpoint.scan import COPY_WINDOW, VERIFY_WINDOW, Check, scan
@@ -58,20 +58,20 @@ class BundleReader:
         return BundleReader, (self.uri, self._snapshot)
 
     def read(self, requests: Sequence[Request], progress: Progress | None = None) -> list[Array]:
-        small = {} if self._index.big_endian else packable(requests, self._index.pieces)
-        others = [request for request in requests if request.name not in small]
+        small = packable(requests, self._index)
+        packs, is_packed = Packs(small, self._index), set(small)
+        others = [request for request in requests if request.name not in is_packed]
         shares = [share for number, request in enumerate(others) for share in self._shares(number, request)]
-        pieces = [*small.values(), *(piece for _, piece, _, _ in shares)]
+        pieces = [*packs.extents, *(piece for _, piece, _, _ in shares)]
         with self._explaining(pieces):
-            allocation = sum(piece.size for piece in small.values()) + sum(map(self._allocation, others))
+            allocation = sum(extent.size for extent in packs.extents) + sum(map(self._allocation, others))
             if allocation > _UNCHECKED_ALLOCATION:
                 self._data.check_sizes(pieces)
             arrays = [target_of(request, self.specs[request.name]) for request in others]
-            packs = Packs(list(small.values()))
             self._fill(arrays, shares, packs, progress)
-            packed, rest = packs.arrays(self._data), iter(arrays)
+            packed, rest = iter(packs.arrays(self._data)), iter(arrays)
         self._vouch_for({piece.shard for _, piece, box, _ in shares if box is not None})
-        return [packed[name] if name in packed else next(rest) for name, _, _ in requests]
+        return [next(packed if request.name in is_packed else rest) for request in requests]
 
     def verify(self, progress: Progress | None = None) -> bool:
         pieces = self._stored_pieces()
@@ -104,13 +104,13 @@ class BundleReader:
 
     def stored_boxes(self, name: str) -> list[Box]:
         """The slices of a tensor, each of which has a checksum of its own."""
-        return [piece.stored_box for piece in self._index.pieces[name]]
+        return [piece.stored_box for piece in self._index.pieces_of(name)]
 
     def close(self) -> None:
         self._data.close()
 
     def _shares(self, number: int, request: Request) -> list[_Share]:
-        spec, pieces = self.specs[request.name], self._index.pieces[request.name]
+        spec, pieces = self.specs[request.name], self._index.pieces_of(request.name)
         require_readable(request.name, spec, self.uri)
         if request.box is None and len(pieces) == 1 and pieces[0].box is None:
             return [(number, pieces[0], None, None)]
@@ -136,7 +136,7 @@ class BundleReader:
         self, arrays: Sequence[Array], shares: Sequence[_Share], packs: Packs, progress: Progress | None
     ) -> None:
         fetch = Fetch(self._data, big_endian=self._index.big_endian)
-        fetch.add_ranges(packs.ranges)
+        fetch.add_ranges(packs.allocate())
         strings = []
         for number, piece, box, place in shares:
             out = arrays[number] if place is None else arrays[number][boxes.as_index(place)]
@@ -160,10 +160,8 @@ class BundleReader:
     def _stored_pieces(self) -> list[Piece]:
         """Every piece in storage order, once each partitioned tensor is known to be complete."""
         with blaming(self._snapshot.uri):
-            for name, pieces in self._index.pieces.items():
-                if not pieces or pieces[0].box is not None:
-                    stored = [piece.stored_box for piece in pieces]
-                    records.covering_parts(name, stored, boxes.whole(self.specs[name].shape))
+            for name in self._index.slices:
+                records.covering_parts(name, self.stored_boxes(name), boxes.whole(self.specs[name].shape))
         return sorted(self._index.all_pieces(), key=lambda piece: (piece.shard, piece.offset))
 
     def _scan(

@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 def check_name(name: str) -> None:
     """The header has the empty key, and slices have those that start with NUL."""
-    if not name or name.startswith("\0"):
+    if not name or name[0] == "\0":
         raise ValueError(f"A tensor's name cannot be empty or start with NUL: {name!r}")
 
 
@@ -41,10 +41,9 @@ def write_parts(sink: Upload, shard: int, parts: Iterable[Part], *, lend: bool) 
     written: list[tuple[str, int, Shape, Box | None, int, int, int | memoryview]] = []
     loans: list[memoryview] = []
     offset = 0
-    for part in parts:
-        name, array, _ = part
+    for name, array, within in parts:
         check_name(name)
-        box, shape = _placement(part)
+        box, shape = (None, array.shape) if within is None else _placement(name, array, *within)
         checksum: int | memoryview
         if lend and is_storage_order(array) and not array.dtype.hasobject:
             checksum = byte_view(array)
@@ -64,14 +63,9 @@ def write_parts(sink: Upload, shard: int, parts: Iterable[Part], *, lend: bool) 
     ]
 
 
-def _placement(part: Part) -> tuple[Box | None, Shape]:
-    if part.within is None:
-        return None, part.array.shape
-    box, shape = part.within
-    if not boxes.fits(box, shape) or boxes.shape_of(box) != part.array.shape:
-        raise ValueError(
-            f"An array of shape {part.array.shape} is not the box {box} of {part.name!r} {shape}"
-        )
+def _placement(name: str, array: Array, box: Box, shape: Shape) -> tuple[Box | None, Shape]:
+    if not boxes.fits(box, shape) or boxes.shape_of(box) != array.shape:
+        raise ValueError(f"An array of shape {array.shape} is not the box {box} of {name!r} {shape}")
     return None if box == boxes.whole(shape) else box, shape
 
 

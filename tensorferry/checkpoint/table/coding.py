@@ -1,6 +1,7 @@
 """Varints and masked checksums."""
 
 from filesystems.errors import DataLossError
+from tensorferry.dtypes import Array
 
 _MASK_DELTA = 0xA282EAD8
 _UINT32 = 0xFFFFFFFF
@@ -30,6 +31,8 @@ def mask(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & _UINT32
 
 
-def unmask(masked: int) -> int:
+def unmask(masked: Array) -> Array:
+    """The reverse, for an array of 64-bit integers."""
     rotated = (masked - _MASK_DELTA) & _UINT32
-    return (rotated >> 17 | rotated << 15) & _UINT32
+    crcs: Array = (rotated >> 17 | rotated << 15) & _UINT32
+    return crcs
