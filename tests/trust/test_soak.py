@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import filesystems as fs
+from tensorferry.checkpoint.manager import housekeeper
 from tests.trust import stores, workload
 
 SEED = int(os.environ.get("SOAK_SEED", "0"))
@@ -23,6 +24,7 @@ _MOST_EXTRA_ROUNDS = 40
 pytestmark = [
     pytest.mark.timeout(300 + SECONDS),
     pytest.mark.filterwarnings("error:.*(left behind|clean up)"),
+    pytest.mark.filterwarnings("ignore:.*(is damaged, and was skipped|the next save tries again)"),
 ]
 
 
@@ -46,7 +48,7 @@ class Soak:
         except self._errors as error:
             assert error.filename.startswith(self._store.folder)
             return None
-        self.finished[job] += 1
+        self.finished[job.__name__] += 1
         return name, left
 
     def _audit(self, expected):
@@ -66,7 +68,8 @@ class Soak:
 
 @pytest.mark.parametrize("flips", [False, True], ids=["intact", "flipped"])
 @pytest.mark.parametrize("kind", ["gcs", "gcs-resumable", "minio", "moto"])
-def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, request):
+def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, request, monkeypatch):
+    monkeypatch.setattr(housekeeper, "_LAST_PATIENCE", 120)  # A few stalls outlast the usual wait.
     tune(timeout=5 if SECONDS else 30, retry_deadline=60)
     print(f"\n{kind}, seed {SEED}")
     with stores.opened(kind, request) as store:
@@ -92,6 +95,6 @@ def test_every_job_gives_the_right_bytes_or_a_typed_error(kind, flips, tune, req
             elif "stall" in faults and not store.fired["stall"]:
                 tune(timeout=1)  # Only for one small job: under load, a busy server looks like a stalled one.
                 soak.run_round([workload.small_files], _RATE, ["stall"])
-    print(f"{soak.finished.total()} jobs finished; faults {dict(store.fired)}")
+    print(f"finished {dict(soak.finished)}; faults {dict(store.fired)}")
     assert soak.finished
     assert [fault for fault in faults if not store.fired[fault]] == []

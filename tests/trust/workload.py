@@ -2,17 +2,20 @@
 
 import contextlib
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 import filesystems as fs
 import tensorferry as ferry
 from filesystems.ops import parallel_map
+from tensorferry.checkpoint.state_file import read_state
 from tests.checkpoint.helpers import assert_same
 
 _SMALL = 3000
 _RIVALS = 2
 _TURNS = 3
+_MOST_CLEAN_UPS = 12
 
 
 def content(stamp, size):
@@ -143,6 +146,50 @@ def racing_swaps(folder, rng, large):
     return {"f": None}
 
 
+def training_run(folder, rng, large):
+    """A trainer that restarts once, with an evaluator racing each save. Step 1 is the best, so 2 and 3 go."""
+    plans = {step: (_stamp(rng), large if step == 2 else _SMALL) for step in range(1, 6)}
+
+    def trainer():
+        return ferry.CheckpointManager(folder, keep=2, minimize="loss")
+
+    def save(run, step):
+        state = tensors(*plans[step])
+        run.save(step, state, metadata={"loss": step}, wait=step % 2 == 1)
+        state["stamp"][:] = 0  # A background save has its own copy.
+
+    def resume(run, acknowledged):
+        found = run.restore()
+        assert_same(found.state, tensors(*plans[found.step]))
+        assert found.metadata == {"loss": found.step}
+        if found.step < acknowledged:  # As documented, but only while bits flip.
+            raise fs.DataLossError("A restore fell back past an intact step", folder)
+
+    with trainer() as run:
+        assert run.restore() is None
+        save(run, 1)
+    for steps in ([2], [3, 4, 5]):
+        with ThreadPoolExecutor(1) as evaluator, trainer() as run:
+            resume(run, steps[0] - 1)
+            for step in steps:
+                evaluation = evaluator.submit(resume, ferry.CheckpointManager(folder), step - 1)
+                save(run, step)
+                run.wait()
+                evaluation.result()
+    # A clean-up that meets a refusal or a flipped bit leaves its work to the next save.
+    for _ in range(_MOST_CLEAN_UPS):
+        listed = read_state(f"{folder}/checkpoint")
+        if run.steps() == [1, 4, 5] and listed and listed.all_model_checkpoint_paths == ["ckpt-4", "ckpt-5"]:
+            break
+        with trainer() as run:
+            save(run, 5)
+    left = {"checkpoint": None}
+    for step in (1, 4, 5):
+        assert_same(run.restore(step).state, tensors(*plans[step]))
+        left |= _files_of(folder, f"ckpt-{step}")
+    return left
+
+
 def _race(rng, write, *others):
     turns = [(action, [_stamp(rng) for _ in range(_TURNS)]) for action in (write,) * _RIVALS + others]
 
@@ -164,5 +211,14 @@ def _files_of(folder, name):
         return {uri.removeprefix(f"{folder}/"): None for uri in checkpoint.files}
 
 
-CHECKED_JOBS = (small_files, large_file, folders, checkpoints, racing_checkpoints, racing_files, racing_swaps)
+CHECKED_JOBS = (
+    training_run,
+    small_files,
+    large_file,
+    folders,
+    checkpoints,
+    racing_checkpoints,
+    racing_files,
+    racing_swaps,
+)
 JOBS = (*CHECKED_JOBS, partial_reads)
