@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import warnings
 
 import pytest
 
@@ -14,6 +16,19 @@ loopback.confine_children()
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", JAX_PLATFORMS="cpu")
 os.environ.pop("TENSORFERRY_CONFIG", None)
 os.environ.pop("TENSORFERRY_OPTIONS", None)
+
+
+@pytest.fixture(scope="module")
+def earlier_garbage_collected():
+    with warnings.catch_warnings(action="ignore"):
+        gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def only_its_own_warnings(request):
+    """A socket that another module left open warns whenever it is collected, which could be in this test."""
+    if any(mark.args == ("error",) for mark in request.node.iter_markers("filterwarnings")):
+        request.getfixturevalue("earlier_garbage_collected")
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import warnings
 
 import google_crc32c
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import filesystems as fs
@@ -18,12 +18,15 @@ from filesystems.checksum import crc32c, crc32c_concat
 from filesystems.download import Download
 from filesystems.ops import MIB, TransientError, Tuning
 from filesystems.planning import GAP, plan_reads
+from filesystems.tasks import TaskGroup
 from filesystems.testing import inject_faults
 from filesystems.upload import Upload
 from filesystems_memory import MemoryBackend
 
 DATA = random.Random(0).randbytes(40 * MIB)
-seeded = settings(derandomize=True, deadline=None, database=None)
+seeded = settings(
+    derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 TINY = Tuning(streams=3, min_range=7, max_range=20, merge_gap=4, min_part=10, max_part=30, max_parts=50)
 
 
@@ -154,12 +157,14 @@ def test_a_wrong_size_publishes_nothing(folder):
 
 
 @pytest.mark.parametrize("lands_on", [threading.main_thread, threading.current_thread])
-def test_ctrl_c_stops_the_workers_and_aborts(local_folder, lands_on):
-    interrupted = threading.Lock()
+def test_ctrl_c_stops_the_workers_and_aborts(local_folder, lands_on, monkeypatch):
+    interrupted, all_sent, wait = threading.Lock(), threading.Event(), TaskGroup.wait
+    # Python can raise it at any line, and no code can clean up after one at the very start of an `__exit__`.
+    monkeypatch.setattr(TaskGroup, "wait", lambda group: (all_sent.set(), wait(group)))
 
     def stall(call):
         if call.operation == "write_part":
-            if interrupted.acquire(blocking=False):
+            if interrupted.acquire(blocking=False) and all_sent.wait(60):
                 signal.pthread_kill(lands_on().ident, signal.SIGINT)
             cancellation.sleep(3600)
 

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import time
 import uuid
 
 import fsspec
@@ -40,10 +39,13 @@ def remote(fsspec_registry):
                 key: value for key, value in infer_storage_options(url).items() if key in ("host", "username")
             }
 
+        def while_busy(self):
+            pass
+
         def cat_file(self, path, start=None, end=None):
             assert self._busy.acquire(blocking=False), "Two threads share one connection"
             self.threads.add(threading.get_ident())
-            time.sleep(0.02)
+            self.while_busy()
             self._busy.release()
             if self.failures:
                 raise self.failures.pop()
@@ -97,7 +99,14 @@ def test_the_url_gives_the_host_and_the_rest_is_a_literal_name(remote):
 
 
 def test_parallel_ranges_each_get_their_own_connection(remote):
-    data = bytes(range(251)) * 80_000
+    data, overlapping = bytes(range(251)) * 80_000, threading.Event()
+
+    def wait_for_company(_):
+        if len(remote.threads - {threading.main_thread().ident}) > 1:
+            overlapping.set()
+        assert threading.current_thread() is threading.main_thread() or overlapping.wait(60)
+
+    remote.while_busy = wait_for_company
     fs.write_bytes(f"{remote.protocol}://host/f", data)
     assert fs.read_bytes(f"{remote.protocol}://host/f") == data
     assert len(remote.threads) > 2

@@ -16,6 +16,12 @@ def memory():
     return f"memory://{uuid.uuid4().hex}/run"
 
 
+@pytest.fixture(autouse=True)
+def patient_close(monkeypatch):
+    """A slow disk or a long back-off does not make `close` give up on the clean-up."""
+    monkeypatch.setattr(housekeeper, "_LAST_PATIENCE", 120)
+
+
 @pytest.fixture
 def patient(monkeypatch):
     """However busy the machine, a blocking save returns after its clean-up."""

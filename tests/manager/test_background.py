@@ -175,6 +175,7 @@ run = ferry.CheckpointManager(sys.argv[1])
 run.save(1, state(1), wait=False)
 if not (child := os.fork()):
     signal.alarm(60)
+    faults.__exit__(None, None, None)  # The parent's save may have held its lock.
     run.wait()
     while not run.steps():
         time.sleep(0.01)

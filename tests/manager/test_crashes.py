@@ -95,7 +95,7 @@ TRAINER = """
 
 
 def test_kill_9(store):
-    dice = random.Random()
+    dice = random.Random(0)
     for _ in range(3):
         with start(TRAINER, store) as trainer:
             try:

@@ -7,7 +7,6 @@ import safetensors.numpy
 
 import filesystems as fs
 import tensorferry as ferry
-from filesystems.settings import settings
 from tensorferry.checkpoint import batching
 from tensorferry.checkpoint.comparing import compare
 from tensorferry.checkpoint.loading import with_reader
@@ -135,13 +134,11 @@ def test_memory_does_not_grow_with_the_checkpoint(tmp_path, monkeypatch, job):
     tensor, uri = np.ones(1 << 17), tmp_path / "from/m.safetensors"
     save(uri, {str(number): tensor for number in range(96)})
     work = {"compare": lambda reader: compare(reader, reader), "statistics": statistics}
-    before = settings()
-    fs.tune(buffer_bytes=8 << 20)
+    monkeypatch.setenv("TENSORFERRY_OPTIONS", f"buffer_bytes = {8 << 20}")
     tracemalloc.start()
     try:
         with_reader(uri, work[job]) if job in work else ferry.convert(uri, tmp_path / job, durable=False)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-        fs.tune(buffer_bytes=before.buffer_bytes)
     assert peak < 32 * tensor.nbytes

@@ -93,10 +93,25 @@ def s3_test_folder(server):
 
 
 @contextlib.contextmanager
+def _reserved_port():
+    """A server takes seconds to start, in which a port that is merely free could go to another test."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        port = reservation.getsockname()[1]
+        if sys.platform != "linux":  # Only Linux lets the server bind it as well.
+            reservation.close()
+        yield port
+
+
+@contextlib.contextmanager
 def _running(name, command, health, folder, **environment):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    with _reserved_port() as port, _serving(name, command, port, health, folder, environment) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def _serving(name, command, port, health, folder, environment):
     url, log = f"http://127.0.0.1:{port}", folder / "log"
     with log.open("wb") as output:
         process = subprocess.Popen(command(port), stdout=output, stderr=output, env=os.environ | environment)

@@ -47,16 +47,22 @@ class Transcript:
 
 @pytest.fixture
 def transcript(caplog, tune):
-    tune(timeout=0.2, retry_deadline=0.01)
+    tune(retry_deadline=0.01)
     caplog.set_level(logging.DEBUG, "filesystems")
     return Transcript(caplog)
 
 
+def timeout_for(fault):
+    """Short only for a stall: under load, a short one can end a call before it meets its fault."""
+    return 0.5 if fault == "stall" else 30
+
+
 @pytest.mark.parametrize("resumable", [False, True])
-def test_gcs_under_every_fault(transcript, resumable):
+def test_gcs_under_every_fault(transcript, resumable, tune):
     with stores.gcs(resumable=resumable) as store:
         data = bytes(store.large)
         for fault, operations in FAULTS.items():
+            tune(timeout=timeout_for(fault))
             for operation in sorted(operations & ({"chunk"} if resumable else {"upload", "read"})):
                 store.emulator.buckets["bucket"].put("f", b"data")
                 store.emulator.inject(fault, on=operation, times=None)
@@ -72,7 +78,7 @@ def test_gcs_under_every_fault(transcript, resumable):
     assert transcript.lines_with(SECRET, "upload_id=") == []
 
 
-def test_s3_under_every_fault(transcript, moto):
+def test_s3_under_every_fault(transcript, moto, tune):
     with stores.behind_proxy(moto) as store:
         fs.configure("s3", access_key_id=s3.ACCESS_KEY, secret_access_key=SECRET, session_token=SECRET)
         store.proxy.upstream = moto.url
@@ -86,6 +92,7 @@ def test_s3_under_every_fault(transcript, moto):
 
         faults = [*store.faults, "stall"]
         for fault in faults:
+            tune(timeout=timeout_for(fault))
             store.proxy.answer = lambda request, fault=fault: fail_parts(request, fault)
             with transcript.of_call(), fs.open(f"{store.folder}/f", "wb") as file:
                 file.write(bytes(store.large))
@@ -100,7 +107,7 @@ def test_a_proxy_password(transcript, site, scheme, monkeypatch):  # noqa: F811
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", site.url.replace("://", f"://user:{SECRET}@"))
     asked = []
-    monkeypatch.setattr(site.RequestHandlerClass, "send_error", lambda *_: asked.append(1), raising=False)
+    monkeypatch.setattr(site.RequestHandlerClass, "log_error", lambda *_: asked.append(1))
     endpoint = site.url.replace("http", "https")
     options = {
         "gs": {"endpoint": endpoint, "credentials": "anonymous"},
