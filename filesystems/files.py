@@ -65,8 +65,9 @@ def remove(uri: Uri) -> None:
             raise os_error(errno.ENOENT, location.uri)
         _delete(location)
     except FileNotFoundError:
-        if isdir(uri):
-            raise os_error(errno.EISDIR, location.uri) from None
+        with contextlib.suppress(PermissionError):  # The file is missing, whether or not one may list.
+            if isdir(uri):
+                raise os_error(errno.EISDIR, location.uri) from None
         raise
 
 

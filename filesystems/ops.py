@@ -190,7 +190,8 @@ class Backend(Protocol):
 
         `a/b/` lists all of `a/b`, and `a/b/ck-` its children named `ck-*`. Names are relative to the folder,
         in any order, with no slash at the end. The folder's own marker may appear, under the empty name.
-        A missing folder gives an empty page or `FileNotFoundError`.
+        A missing folder gives an empty page or `FileNotFoundError`. On a flat store, that error for a path's
+        first segment means a missing bucket.
         """
 
 

@@ -25,6 +25,8 @@ _LOST_REPLIES = (*_CONFLICTS, PermissionError, fs.UnavailableError, ConnectionEr
 
 def current_index(uri: str) -> Snapshot | None:
     """The index that a save would replace."""
+    with contextlib.suppress(PermissionError):  # One refusal may be a token that has since been renewed.
+        return Snapshot.take(uri, MAX_INDEX_BYTES)
     try:
         return Snapshot.take(uri, MAX_INDEX_BYTES)
     except PermissionError:
@@ -113,8 +115,8 @@ def _landed_despite(
 
 
 def _look_at(uri: str) -> Snapshot | None:
-    """A look that a rival's write or a flipped bit spoils is repeated, since the clean-up depends on it."""
+    """Clean-up depends on this look, so one that a rival, a flipped bit or a refusal spoils is repeated."""
     for _ in range(_MOST_LOOKS - 1):
-        with contextlib.suppress(fs.DataLossError, fs.VersionMismatchError):
+        with contextlib.suppress(fs.DataLossError, fs.VersionMismatchError, PermissionError):
             return Snapshot.take(uri, MAX_INDEX_BYTES)
     return Snapshot.take(uri, MAX_INDEX_BYTES)
