@@ -9,7 +9,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 
-import google_crc32c
 import numpy as np
 import orbax.checkpoint as ocp
 import safetensors.numpy
@@ -18,9 +17,10 @@ import tensorflow as tf
 from benchmarks.checkpoints import Library, Tensors, ours, time_loads, time_saves
 from benchmarks.harness import gpt2_tensors, small_tensors
 from benchmarks.results import BARE, FASTEST_PEER, OURS, Comparison, Result
+from filesystems.ops import crc32c
 
 TITLE = "Local disk"
-_ROUNDS = 7
+_ROUNDS = 11
 _KERNEL_BOUND = (
     "With large tensors the time is the kernel's copy, into fresh pages or the page cache, and the CRC32C. "
     "A load keeps both cores busy with that. A save cannot pass bare I/O, since writes to one file take "
@@ -70,7 +70,7 @@ def _bare(tensors: Tensors, *, durable: bool) -> Library:
         with open(f"{folder}/bytes", "rb", buffering=0) as file:
             for array in found.values():
                 file.readinto(array)
-                google_crc32c.value(array.reshape(-1).view(np.uint8))
+                crc32c(array.data.cast("B"))
         return found
 
     return Library(save, load)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 
-import google_crc32c
+from fastcrc import crc32
 
 _POLYNOMIAL = 0x82F63B78
 # Polynomials are bit-reversed: the top bit is x^0.
@@ -12,9 +12,8 @@ _X_TO_THE_8 = 1 << 23
 
 
 def crc32c(data: bytes | bytearray | memoryview, crc: int = 0) -> int:
-    """The checksum of `data`, continuing from `crc`. Releases the GIL."""
-    extended: int = google_crc32c.extend(crc, data)
-    return extended
+    """The checksum of `data`, continuing from `crc`. Other threads run meanwhile, unless `data` is small."""
+    return crc32.iscsi(data, crc)  # Not `google-crc32c`, which holds the GIL for anything but `bytes`.
 
 
 def crc32c_concat(pieces: Iterable[tuple[int, int]]) -> int:
