@@ -174,3 +174,14 @@ def test_the_emulator_refuses_an_unknown_fault():
             emulator.inject("lost reply")
         with pytest.raises(ValueError, match="chunk"):
             emulator.inject("keep_half", on="read")
+
+
+@pytest.mark.parametrize("fault", ["cut", "stall"])
+def test_a_broken_download_is_resumed_over_tls(secure, ca_file, monkeypatch, fault):
+    fs.configure("gs", ca_file=ca_file)
+    secure.buckets["bucket"].put("f", DATA * 5)
+    fs.stat(URI)
+    monkeypatch.setenv("TENSORFERRY_OPTIONS", "timeout = 1")
+    secure.inject(fault, on="read", times=2)
+    assert fs.read_bytes(URI) == DATA * 5
+    assert secure.faults[fault] == 2

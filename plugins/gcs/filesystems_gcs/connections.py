@@ -4,7 +4,6 @@ import base64
 import contextlib
 import errno
 import http.client
-import os
 import re
 import selectors
 import socket
@@ -17,6 +16,7 @@ from typing import NamedTuple, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from filesystems.ops import TransientError, check_cancelled, on_cancel, settings
+from filesystems_gcs.tls import client_context
 
 _SLICE = 1 << 20
 _GATHER_BELOW = 64 << 10
@@ -52,7 +52,7 @@ class Pool:
     def __init__(self, endpoint: SplitResult, ca_file: str | None) -> None:
         self.endpoint = endpoint
         secure = endpoint.scheme == "https"
-        self._tls = _tls_context(ca_file) if secure else None
+        self._tls = client_context(ca_file) if secure else None
         self._proxy = _https_proxy(endpoint) if secure else None
         self._idle: deque[http.client.HTTPConnection] = deque()
         weakref.finalize(self, _close_all, self._idle)
@@ -152,22 +152,6 @@ def _gathered(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryvi
             yield piece
     if small:
         yield bytes(small)
-
-
-def _tls_context(ca_file: str | None) -> ssl.SSLContext:
-    bundle = ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    if not bundle:
-        import certifi
-
-        context = ssl.create_default_context()
-        context.load_verify_locations(certifi.where())
-        return context
-    try:
-        if os.path.isdir(bundle):
-            return ssl.create_default_context(capath=bundle)
-        return ssl.create_default_context(cafile=bundle)
-    except OSError as error:
-        raise ValueError(f"No CA certificates can be read from {bundle!r}: {error.strerror}") from None
 
 
 def _https_proxy(endpoint: SplitResult) -> SplitResult | None:
