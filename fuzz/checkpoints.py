@@ -15,7 +15,7 @@ from tensorferry.checkpoint import records
 from tensorferry.checkpoint.bundle.draft import Draft
 from tensorferry.checkpoint.bundle.shard import Part
 from tensorferry.checkpoint.state_file import local_names, read_state, write_state
-from tensorferry.checkpoint.table.block import TRAILER_BYTES, BlockBuilder
+from tensorferry.checkpoint.table.block import TRAILER_BYTES, encode_block, encode_record
 from tensorferry.checkpoint.table.coding import mask
 from tensorferry.checkpoint.table.footer import Handle, encode_footer
 from tensorferry.checkpoint.table.table import Table, build_table
@@ -45,17 +45,14 @@ def compressed_table(body):
     """A table whose one block claims to be snappy data."""
     block = body + b"\1"
     block += struct.pack("<I", mask(crc32c(block)))
-    builder = BlockBuilder(1)
-    builder.add(b"\xff", Handle(0, len(body)).encode())
-    index = builder.finish()
+    index = encode_block([encode_record(b"\xff", Handle(0, len(body)).encode())])
     return block + index + encode_footer(Handle(0, 0), Handle(len(block), len(index) - TRAILER_BYTES))
 
 
 def _snappy(rows):
-    builder = BlockBuilder(4)
-    for row in rows:
-        builder.add(*row)
-    return bytes(cramjam.snappy.compress_raw(builder.finish()[:-TRAILER_BYTES]))
+    """With one more record, whose key shares a prefix as TensorFlow's do."""
+    block = encode_block([*(encode_record(*row) for row in rows), b"\6\2\1zzv"])
+    return bytes(cramjam.snappy.compress_raw(block[:-TRAILER_BYTES]))
 
 
 def bundle(data):

@@ -176,9 +176,8 @@ def sealed(body, compression):
 
 
 def test_snappy_blocks():
-    builder = block.BlockBuilder(16)
-    builder.add(b"key", bytes(1000))
-    compressed = bytes(cramjam.snappy.compress_raw(builder.finish()[: -block.TRAILER_BYTES]))
+    plain = block.encode_block([block.encode_record(b"key", bytes(1000))])
+    compressed = bytes(cramjam.snappy.compress_raw(plain[: -block.TRAILER_BYTES]))
     assert list(block.read_block(sealed(compressed, 1))) == [(b"key", bytes(1000))]
     for body, message in ((encode_varint(1 << 31) + b"\0a", "limit"), (compressed[:-2], "not valid snappy")):
         with pytest.raises(fs.DataLossError, match=message):
@@ -186,11 +185,11 @@ def test_snappy_blocks():
 
 
 def test_shared_key_prefixes_cannot_blow_up():
-    builder = block.BlockBuilder(restart_interval=10**6)
-    for number in range(500):
-        builder.add(b"k" * 10_000 + b"%03d" % number, b"")
+    first = block.encode_record(b"k" * 10_000, b"")
+    sharing = [encode_varint(10_000) + b"\3\0%03d" % number for number in range(500)]
+    assert list(block.read_block(block.encode_block([first, sharing[0]])))[1] == (b"k" * 10_000 + b"000", b"")
     with pytest.raises(fs.DataLossError, match="does not fit"):
-        list(block.read_block(builder.finish()))
+        list(block.read_block(block.encode_block([first, *sharing])))
 
 
 def test_a_missing_slice_is_an_error_not_zeros(folder):

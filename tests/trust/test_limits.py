@@ -14,7 +14,7 @@ import tensorferry as ferry
 from fuzz.checkpoints import compressed_table
 from fuzz.graphs import const, model_of, node
 from tensorferry.checkpoint import limits, records
-from tensorferry.checkpoint.table.block import BlockBuilder
+from tensorferry.checkpoint.table.block import encode_block
 from tensorferry.checkpoint.table.coding import encode_varint
 from tensorferry.checkpoint.table.footer import Handle, encode_footer
 from tensorferry.checkpoint.table.table import build_table
@@ -95,9 +95,8 @@ def graph_size(path):
 
 @case("a.index", refused(limits.MAX_TENSORS))
 def tensor_count(path):
-    block = BlockBuilder(1)
-    block.records += b"".join(b"\0\3\0" + number.to_bytes(3) for number in range(limits.MAX_TENSORS + 2))
-    path.write_bytes(compressed_table(bytes(cramjam.snappy.compress_raw(block.finish()[:-5]))))
+    block = encode_block([b"\0\3\0" + number.to_bytes(3) for number in range(limits.MAX_TENSORS + 2)])
+    path.write_bytes(compressed_table(bytes(cramjam.snappy.compress_raw(block[:-5]))))
 
 
 @case("v1", refused(limits.MAX_TENSORS))

@@ -1,7 +1,8 @@
-"""A block: records whose keys share prefixes, restart offsets, a compression byte and a checksum."""
+"""A block: records whose keys may share prefixes, restart offsets, a compression byte and a checksum."""
 
+import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from filesystems.errors import DataLossError
 from filesystems.ops import crc32c
@@ -10,43 +11,23 @@ from tensorferry.checkpoint.table.coding import decode_varint, encode_varint, ma
 
 TRAILER_BYTES = 5
 _UNCOMPRESSED, _SNAPPY = 0, 1
+_RESTART_INTERVAL = 16
 
 
-class BlockBuilder:
-    """Collects records, which must come in key order."""
-
-    def __init__(self, restart_interval: int) -> None:
-        self.records = bytearray()
-        self.last_key = b""
-        self._restart_interval = restart_interval
-        self._restarts: list[int] = []
-        self._count = 0
-
-    def add(self, key: bytes, value: bytes) -> None:
-        if self._count % self._restart_interval:
-            shared = _shared_length(self.last_key, key)
-        else:
-            shared = 0
-            self._restarts.append(len(self.records))
-        lengths = (shared, len(key) - shared, len(value))
-        self.records += bytes(lengths) if max(lengths) < 0x80 else b"".join(map(encode_varint, lengths))
-        self.records += key[shared:] + value
-        self.last_key = key
-        self._count += 1
-
-    def finish(self) -> bytes:
-        """The block, trailer included."""
-        restarts = self._restarts or [0]
-        ending = struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), _UNCOMPRESSED)
-        block = bytes(self.records) + ending
-        return block + struct.pack("<I", mask(crc32c(block)))
+def encode_record(key: bytes, value: bytes) -> bytes:
+    """With the whole key: finding a prefix to share costs more time than the bytes that it saves."""
+    if len(key) | len(value) < 0x80:
+        return b"\0%c%c%b%b" % (len(key), len(value), key, value)
+    return b"\0" + encode_varint(len(key)) + encode_varint(len(value)) + key + value
 
 
-def _shared_length(left: bytes, right: bytes) -> int:
-    # As big-endian numbers, the keys first differ at the top bit of their XOR. This beats a loop severalfold.
-    length = min(len(left), len(right))
-    difference = int.from_bytes(left[:length]) ^ int.from_bytes(right[:length])
-    return length - (difference.bit_length() + 7) // 8
+def encode_block(records: Sequence[bytes]) -> bytes:
+    """The block of encoded records in key order, trailer included."""
+    restarts = [0, *itertools.accumulate(map(len, records[:-1]))][::_RESTART_INTERVAL]
+    block = b"".join(records) + struct.pack(
+        f"<{len(restarts) + 1}IB", *restarts, len(restarts), _UNCOMPRESSED
+    )
+    return block + struct.pack("<I", mask(crc32c(block)))
 
 
 def read_block(stored: bytes) -> Iterator[tuple[bytes, bytes]]:

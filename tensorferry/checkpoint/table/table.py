@@ -2,16 +2,15 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from filesystems.errors import DataLossError
 from tensorferry.checkpoint.limits import MAX_INDEX_BYTES, MAX_TENSORS
-from tensorferry.checkpoint.table.block import TRAILER_BYTES, BlockBuilder, read_block
+from tensorferry.checkpoint.table.block import TRAILER_BYTES, encode_block, encode_record, read_block
 from tensorferry.checkpoint.table.footer import FOOTER_BYTES, Handle, decode_footer, encode_footer
 
 _BLOCK_BYTES = 256 << 10
-_RESTART_INTERVAL = 16
 
 
 class Table:
@@ -61,24 +60,25 @@ def build_table(records: Iterable[tuple[bytes, bytes]]) -> bytes:
     """The table of `records`, which must come in key order."""
     table = bytearray()
 
-    def append(block: BlockBuilder) -> Handle:
-        stored = block.finish()
+    def append(encoded: Sequence[bytes]) -> Handle:
+        stored = encode_block(encoded)
         table.extend(stored)
         return Handle(len(table) - len(stored), len(stored) - TRAILER_BYTES)
 
-    index = BlockBuilder(restart_interval=1)
-    for block in _data_blocks(records):
-        index.add(block.last_key, append(block).encode())
-    metaindex = append(BlockBuilder(restart_interval=1))
+    index = [encode_record(last_key, append(block).encode()) for last_key, block in _data_blocks(records)]
+    metaindex = append([])
     table.extend(encode_footer(metaindex, append(index)))
     return bytes(table)
 
 
-def _data_blocks(records: Iterable[tuple[bytes, bytes]]) -> Iterator[BlockBuilder]:
-    block = BlockBuilder(_RESTART_INTERVAL)
+def _data_blocks(records: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, list[bytes]]]:
+    """The last key and the encoded records of each block."""
+    block: list[bytes] = []
+    last_key, size = b"", 0
     for key, value in records:
-        if len(block.records) >= _BLOCK_BYTES:
-            yield block
-            block = BlockBuilder(_RESTART_INTERVAL)
-        block.add(key, value)
-    yield block
+        if size >= _BLOCK_BYTES:
+            yield last_key, block
+            block, size = [], 0
+        block.append(encoded := encode_record(key, value))
+        last_key, size = key, size + len(encoded)
+    yield last_key, block
