@@ -5,6 +5,7 @@ import json
 import logging
 import secrets
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from filesystems import cancellation
@@ -119,9 +120,9 @@ class ComposedWriter:
             self._api.may_delete_in.discard(self._bucket)
             return compose(consume=False)
         except FileNotFoundError:
-            if not (publication.in_doubt and self._exists(publication.place.name)):
+            if not (publication.in_doubt and retry(partial(self._exists, publication.place.name))):
                 raise
-            if any(parallel_map(self._exists, [part.name for part in parts])):
+            if any(parallel_map(retry, [partial(self._exists, part.name) for part in parts])):
                 raise
             return None  # The unanswered attempt used the parts up, and its object was since replaced.
         if self._was_consumed(parts[0]):
@@ -130,7 +131,7 @@ class ComposedWriter:
 
     def _exists(self, name: str) -> bool:
         try:
-            retry(lambda: self._api.call("GET", self._api.target(Place(self._bucket, name).url)))
+            self._api.call("GET", self._api.target(Place(self._bucket, name).url))
         except FileNotFoundError:
             return False
         return True
@@ -138,10 +139,8 @@ class ComposedWriter:
     def _was_consumed(self, part: _Part) -> bool:
         """A server may ignore `deleteSourceObjects` without a word, so look until it is seen to work."""
         if not self._api.compose_consumes:
-            try:
-                self._api.call("GET", self._api.target(Place(self._bucket, part.name).url))
-            except OSError as error:
-                self._api.compose_consumes = isinstance(error, FileNotFoundError)
+            with contextlib.suppress(OSError):  # The write has succeeded, and the clean-up will do.
+                self._api.compose_consumes = not self._exists(part.name)
         return self._api.compose_consumes
 
     def _clean_up(self) -> None:
