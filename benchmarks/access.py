@@ -20,7 +20,7 @@ from benchmarks.checkpoints import ours, time_loads, time_saves
 from benchmarks.harness import BUCKET, gpt2_tensors, medians, require_equal, simulated_gcs, small_tensors
 from benchmarks.results import OURS, Bound, Comparison, Result
 from filesystems.listing import files
-from filesystems.ops import crc32c
+from filesystems.ops import crc32c, settings
 from filesystems.tasks import parallel_map
 from filesystems_gcs.emulator import Emulator
 
@@ -64,9 +64,10 @@ def _one_huge_tensor() -> Iterator[Result]:
 
 def _listing(url: str) -> Iterator[Result]:
     names = sorted(f"ck-{number}.{'data' if number % 2 else 'index'}" for number in range(100_000))
+    usual = settings().threads
     fs.tune(threads=256)
     parallel_map(lambda name: fs.write_bytes(f"{_ROOT}/keys/{name}", b""), names, 256)
-    fs.tune(threads=32)
+    fs.tune(threads=usual)
     gcsfs = gcsfs_client(url)
 
     def finds(wanted: list[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 from collections.abc import Sequence
 
@@ -13,14 +14,14 @@ from filesystems.location import Location
 from filesystems.ops import ANY, MIB, Copies, Entry, Expect, Folders, Renames, WriteOptions
 from filesystems.progress import Advance, Meter, Progress
 from filesystems.readahead import ReadAhead
-from filesystems.tasks import parallel_map
+from filesystems.settings import settings
+from filesystems.tasks import Job, TaskGroup, parallel_map
 from filesystems.upload import Upload
 from filesystems.uri import LOCAL_SCHEME, Uri, as_folder, basename, parent, split_scheme
 
 # Files that tell a watcher that others are complete, each kind after those that it may refer to.
 _PUBLISHING_ORDER = ((".index", ".index.json"), ("saved_model.pb", "saved_model.pbtxt", "checkpoint"))
-# Larger files go one at a time: each is parallel by itself, and takes the whole buffer budget.
-_LARGEST_IN_A_CROWD = 2 * MIB
+_POURED_BYTES = 2 * MIB
 
 
 def copy(source: Uri, target: Uri, *, expect: Expect = ANY, progress: Progress | None = None) -> str | None:
@@ -67,27 +68,32 @@ def copy_listed(origin: Location, listing: Listing, destination: Location, progr
     files = [(name, entry) for name, entry in listing if not entry.is_dir]
     meter = Meter(progress, sum(entry.size for _, entry in files))
 
-    def copy_one(row: tuple[str, Entry]) -> None:
-        name, entry = row
+    def copy_one(name: str, entry: Entry) -> None:
         _copy_file(origin.child(name), entry, destination.child(name), ANY, meter.advance)
 
     parents = {parent(name.removesuffix("/")) + "/" for name, _ in listing}
     empty = [destination.child(name).uri for name, entry in listing if entry.is_dir and name not in parents]
     parallel_map(lambda folder: makedirs(folder, exist_ok=True), empty)
     server_side = origin.backend is destination.backend and isinstance(origin.backend, Copies)
+    budget = settings().buffer_bytes
     for wave in _waves(files):
-        parallel_map(copy_one, [row for row in wave if server_side or row[1].size <= _LARGEST_IN_A_CROWD])
-        for row in wave:
-            if not server_side and row[1].size > _LARGEST_IN_A_CROWD:
-                copy_one(row)
+        with TaskGroup(settings().threads) as crowd:
+            for name, entry in wave:
+                if server_side or _is_held_whole(entry):
+                    cost = 0 if server_side else entry.size
+                    crowd.wait_for_cost(budget - cost)
+                    crowd.submit_all([Job(functools.partial(copy_one, name, entry), cost)])
+        for name, entry in wave:
+            if not server_side and not _is_held_whole(entry):
+                copy_one(name, entry)  # Alone: it is parallel by itself, and takes the whole budget.
 
 
 def pour(source: Download, sink: Upload) -> None:
     """Write all of `source` to `sink` in bounded memory, checked against the store's checksum."""
     with contextlib.closing(ReadAhead(source)) as ahead:
         size = source.stat().size
-        chunk = memoryview(bytearray(min(size, _LARGEST_IN_A_CROWD)))
-        for offset in range(0, size, _LARGEST_IN_A_CROWD):
+        chunk = memoryview(bytearray(min(size, _POURED_BYTES)))
+        for offset in range(0, size, _POURED_BYTES):
             sink.write(chunk[: ahead.read_into(offset, chunk)])
 
 
@@ -115,6 +121,10 @@ def _waves(files: Listing) -> Sequence[Listing]:
     return waves
 
 
+def _is_held_whole(entry: Entry) -> bool:
+    return entry.size <= settings().buffer_bytes // 4
+
+
 def _copy_file(
     origin: Location, entry: Entry, destination: Location, expect: Expect, advance: Advance
 ) -> str | None:
@@ -128,7 +138,7 @@ def _copy_file(
             return version
     with Download(origin.uri) as source:
         # Reading a small file first spares the request for its size.
-        data = source.read() if entry.size <= _LARGEST_IN_A_CROWD else None
+        data = source.read() if _is_held_whole(entry) else None
         with Upload(destination.uri, expect=expect, size=source.stat().size, progress=advance) as sink:
             if data is None:
                 pour(source, sink)

@@ -8,7 +8,7 @@ from filesystems.config import external_config
 
 @dataclass(frozen=True)
 class Settings:
-    threads: int = 32
+    threads: int = 64
     """Worker threads, over all transfers."""
     buffer_bytes: int = 48 << 20
     """What one transfer may hold beyond the caller's own memory."""

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from filesystems import cancellation
 from filesystems.settings import settings
@@ -21,6 +21,12 @@ R = TypeVar("R")
 
 _INTERRUPT_GRACE = 1.0
 _SIGNAL_POLL = 0.1
+
+
+class Job(NamedTuple):
+    run: Callable[[], object]
+    cost: int = 0
+    """The bytes of buffers that it holds until it ends."""
 
 
 class _Allowance:
@@ -55,7 +61,7 @@ class TaskGroup:
     def __init__(self, width: int) -> None:
         self._width = width
         self._scope = cancellation.Scope()
-        self._queue: deque[tuple[Callable[[], object], int]] = deque()
+        self._queue: deque[Job] = deque()
         self._changed = threading.Condition()
         self._workers = 0
         self._pending = 0
@@ -78,18 +84,22 @@ class TaskGroup:
             if error is not None:
                 self.cancel(patient=not isinstance(error, KeyboardInterrupt))
 
-    def submit(self, task: Callable[[], object], cost: int = 0) -> None:
-        """Start `task`, which holds `cost` bytes of buffers until it ends."""
-        with self._changed:
-            self._raise_failure()
-            if self._workers < self._width:
-                self._start_worker()
-            if self._workers:
-                self._queue.append((task, cost))
-                self._pending += 1
-                self._pending_cost += cost
-                return
-        task()
+    def submit(self, task: Callable[[], object]) -> None:
+        self.submit_all([Job(task)])
+
+    def submit_all(self, jobs: Iterable[Job]) -> None:
+        """Start these jobs together: a thread takes long to start once the earlier ones fill the cores."""
+        waiting = deque(jobs)
+        while waiting:
+            with self._changed:
+                self._raise_failure()
+                self._start_workers(min(len(waiting), self._width - self._workers))
+                if self._workers:
+                    self._pending_cost += sum(job.cost for job in waiting)
+                    self._pending += len(waiting)
+                    self._queue += waiting
+                    return
+            waiting.popleft().run()
 
     def wait(self) -> None:
         """Block until every task has ended."""
@@ -121,14 +131,15 @@ class TaskGroup:
         if self._error is not None:
             raise self._error
 
-    def _start_worker(self) -> None:
-        if not _allowance.take():
-            return
-        try:
-            threading.Thread(target=self._work, name="filesystems-transfer", daemon=True).start()
-        except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
-            _allowance.give_back()
-        else:
+    def _start_workers(self, count: int) -> None:
+        for _ in range(count):
+            if not _allowance.take():
+                return
+            try:
+                threading.Thread(target=self._work, name="filesystems-transfer", daemon=True).start()
+            except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
+                _allowance.give_back()
+                return
             self._workers += 1
 
     def _work(self) -> None:
@@ -169,6 +180,5 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], width: int | No
         results[index] = function(inputs[index])
 
     with TaskGroup(width or settings().threads) as group:
-        for index in range(len(inputs)):
-            group.submit(functools.partial(run, index))
+        group.submit_all(Job(functools.partial(run, index)) for index in range(len(inputs)))
     return [results[index] for index in range(len(inputs))]

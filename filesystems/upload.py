@@ -18,7 +18,7 @@ from filesystems.planning import ceil_div, share
 from filesystems.progress import Advance
 from filesystems.retry import clean_up
 from filesystems.settings import settings
-from filesystems.tasks import TaskGroup
+from filesystems.tasks import Job, TaskGroup
 from filesystems.uri import Uri
 
 
@@ -146,7 +146,7 @@ class Upload:
                     f"{written} bytes were written to {self.uri!r}, not the {self._options.size} declared"
                 )
             if self._parts:
-                self._send(self._pending.size)
+                self._send([self._cut(self._pending.size)] if self._pending.size else [])
                 self._tasks.wait()
             writer = self._writer or self._start(in_parts=False)
             if not self._parts and (written or not isinstance(writer, _InOrder)):
@@ -207,41 +207,48 @@ class Upload:
             if isinstance(self._writer or self._start(in_parts=True), _InOrder):
                 return view  # A plain writer may hold on to its buffers.
             part_size = self._share_of(self._options.size or len(view))
+            parts = []
             while self._pending.size + len(view) > max(part_size, self._smallest_part()):
                 room = max(part_size, self._smallest_part()) - self._pending.size
                 if room > 0:
                     self._pending.add(view[:room], is_copy=False)
                     view = view[room:]
-                self._send(self._pending.size)
+                parts.append(self._cut(self._pending.size))
             if len(view) >= self._smallest_part():
                 self._pending.add(view, is_copy=False)
-                self._send(self._pending.size)
+                parts.append(self._cut(self._pending.size))
                 view = view[:0]
+            self._send(parts)
             self._tasks.wait()
         return view
 
     def _send_full_parts(self) -> None:
         with self._aborting():
+            parts = []
             while True:
                 # Copies count against the budget, so they leave in the smallest parts allowed.
                 smallest = self._smallest_part()
                 size = smallest if self._pending.copied > smallest else max(self._part_size, smallest)
                 if self._pending.size <= size:
-                    return
-                self._send(size)
+                    break
+                parts.append(self._cut(size))
+            if parts and self._offset + self._pending.size == self._options.size:
+                parts.append(self._cut(self._pending.size))  # The last part need not wait for the commit.
+            self._send(parts)
 
-    def _send(self, size: int) -> None:
-        if not size:
-            return
+    def _cut(self, size: int) -> Job:
+        """The next part, of the first `size` pending bytes."""
         writer = self._writer or self._start(in_parts=True)
         buffers, copied = self._pending.take(size)
-        if copied:
-            self._tasks.wait_for_cost(settings().buffer_bytes - copied - self._smallest_part())
-        self._tasks.submit(
-            functools.partial(self._write_part, writer, self._parts, self._offset, buffers), copied
-        )
+        part = Job(functools.partial(self._write_part, writer, self._parts, self._offset, buffers), copied)
         self._parts += 1
         self._offset += size
+        return part
+
+    def _send(self, parts: Sequence[Job]) -> None:
+        if copied := sum(part.cost for part in parts):
+            self._tasks.wait_for_cost(settings().buffer_bytes - copied - self._smallest_part())
+        self._tasks.submit_all(parts)
 
     def _write_part(
         self, writer: PartWriter | _InOrder, index: int, offset: int, buffers: list[memoryview]

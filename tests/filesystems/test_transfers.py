@@ -1,10 +1,13 @@
 import os
 import pickle
+import queue
 import random
 import signal
+import sys
 import threading
 import time
 import tracemalloc
+import uuid
 import warnings
 
 import google_crc32c
@@ -18,7 +21,7 @@ from filesystems.checksum import crc32c, crc32c_concat
 from filesystems.download import Download
 from filesystems.ops import MIB, TransientError, Tuning
 from filesystems.planning import GAP, plan_reads
-from filesystems.tasks import TaskGroup
+from filesystems.tasks import TaskGroup, parallel_map
 from filesystems.testing import inject_faults
 from filesystems.upload import Upload
 from filesystems_memory import MemoryBackend
@@ -247,3 +250,52 @@ def test_progress_counts_up_to_the_total(folder):
     reports = []
     fs.write_bytes(f"{folder}/f", DATA, durable=False, progress=lambda *report: reports.append(report))
     assert reports == sorted(reports) and len(reports) > 1 and reports[-1] == (len(DATA), len(DATA))
+
+
+def test_other_threads_run_during_a_checksum():
+    gate, ran, data, usual = threading.Lock(), [], memoryview(DATA), sys.getswitchinterval()
+    gate.acquire()
+    threading.Thread(target=lambda: ran.append(gate.acquire())).start()
+    sys.setswitchinterval(600)  # So that no thread takes the GIL unless it is given up.
+    try:
+        gate.release()
+        assert any(crc32c(data) and ran for _ in range(2000))
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def test_every_stream_has_its_thread_before_any_starts_work(monkeypatch):
+    events, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: (start(thread), events.append("thread")))
+    parallel_map(lambda _: events.append("work"), range(8))
+    assert events == ["thread"] * 8 + ["work"] * 8
+
+
+def test_the_last_part_of_a_known_size_does_not_wait_for_the_commit(local_folder):
+    sent, left = queue.SimpleQueue(), len(DATA)
+    with Upload(f"{local_folder}/f", size=len(DATA), progress=sent.put) as sink:
+        sink.lend(DATA)
+        while left:
+            left -= sent.get(timeout=60)
+    assert fs.read_bytes(f"{local_folder}/f") == DATA
+
+
+def test_a_tree_of_middling_files_is_copied_in_parallel_within_the_budget(local_folder, tune):
+    tune(buffer_bytes=16 * MIB)
+    for number in range(8):
+        fs.write_bytes(f"{local_folder}/{number}", DATA[number : number + 4 * MIB], durable=False)
+    target, four_at_once, held, most = f"memory://{uuid.uuid4().hex}", threading.Barrier(4), set(), []
+
+    def opened(call):
+        if call.operation == "create":
+            held.add(call.path)
+            most.append(len(held))
+            four_at_once.wait(60)
+        elif call.operation == "commit":
+            held.remove(call.path)
+
+    with inject_faults("memory", before=opened):
+        fs.copytree(local_folder, target)
+    assert max(most) == 4
+    assert all(fs.read_bytes(f"{target}/{number}") == DATA[number : number + 4 * MIB] for number in range(8))
+    fs.rmtree(target)
