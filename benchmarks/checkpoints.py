@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 import filesystems as fs
 import tensorferry as ferry
 from benchmarks.harness import require_equal, timings
@@ -40,6 +42,7 @@ def time_saves(libraries: Mapping[str, Library], tensors: Tensors, root: str, ro
     def check(name: str, folder: str) -> None:
         require_equal(libraries[name].load(folder), tensors)
         fs.rmtree(folder)
+        _warm_free_memory()
 
     return timings({name: partial(save, name) for name in libraries}, rounds=rounds, after=check)
 
@@ -57,6 +60,16 @@ def time_loads(
         library.save(f"{root}/{number}")
         loads[name] = partial(library.load, f"{root}/{number}")
     settle()
-    measured = timings(loads, rounds=rounds, after=lambda _, found: require_equal(found, tensors))
+
+    def check(_: str, found: Tensors) -> None:
+        require_equal(found, tensors)
+        _warm_free_memory()
+
+    measured = timings(loads, rounds=rounds, after=check)
     fs.rmtree(root)
     return measured
+
+
+def _warm_free_memory() -> None:
+    """A hypervisor takes idle pages back, and the next contender to touch them would pay for that."""
+    np.ones(2 << 30, np.uint8)
