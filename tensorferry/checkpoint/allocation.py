@@ -23,4 +23,6 @@ def allocate(shape: Shape, dtype: DType) -> Array:
     memory = np.empty((pages + 1) * HUGE_PAGE + _CACHE_LINE, np.uint8)  # NumPy asks for huge pages itself.
     address = memory.ctypes.data
     start = max(-address % HUGE_PAGE - rest, 0)
-    return np.ndarray(shape, dtype, memory, start + -(address + start) % _CACHE_LINE)
+    # Half a line off: JAX would share an aligned array's memory, and a later `into=` would change its copy.
+    start += (_CACHE_LINE // 2 - address - start) % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
