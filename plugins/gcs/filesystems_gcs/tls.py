@@ -2,20 +2,24 @@
 
 import contextlib
 import os
+import queue
 import ssl
-import threading
 from collections.abc import Callable
 from typing import Any, cast
 
 _RECORD_BYTES = 16 << 10
+_TURNS = os.cpu_count() or 1
+_LONGEST_WAIT = 0.1
 
 
 def client_context(ca_file: str | None) -> ssl.SSLContext:
     context = _trusting(ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"))
 
     class Socket(_DrainingSocket):
-        turns = threading.Semaphore(max(os.cpu_count() or 1, 2))  # Not global, or a fork would inherit it.
+        turns = queue.SimpleQueue[None]()  # Not global, or a fork would inherit it.
 
+    for _ in range(_TURNS):
+        Socket.turns.put(None)
     context.sslsocket_class = Socket
     return context
 
@@ -42,7 +46,7 @@ class _DrainingSocket(ssl.SSLSocket):
     take `turns`, one for each core, and never wait for the network during one.
     """
 
-    turns: threading.Semaphore
+    turns: queue.SimpleQueue[None]
 
     def recv_into(self, buffer: Any, nbytes: int | None = None, flags: int = 0) -> int:
         count = super().recv_into(buffer, nbytes, flags)
@@ -53,11 +57,15 @@ class _DrainingSocket(ssl.SSLSocket):
     def _drain(self, view: memoryview) -> int:
         count, timeout = 0, self.gettimeout()
         read = cast("Callable[[int, memoryview], int]", self.read)  # Given a buffer, it returns a count.
+        with contextlib.suppress(queue.Empty):  # A Ctrl-C can make a turn vanish, and this replaces it.
+            self.turns.get(timeout=_LONGEST_WAIT)
         try:
             self.settimeout(0)
-            with self.turns, contextlib.suppress(ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            with contextlib.suppress(ssl.SSLWantReadError, ssl.SSLWantWriteError):
                 while count < len(view) and (got := read(len(view) - count, view[count:])):
                     count += got
         finally:
+            if self.turns.qsize() < _TURNS:
+                self.turns.put(None)
             self.settimeout(timeout)
         return count
