@@ -80,7 +80,7 @@ def copy_listed(origin: Location, listing: Listing, destination: Location, progr
         with TaskGroup(settings().threads) as crowd:
             for name, entry in wave:
                 if server_side or _is_held_whole(entry):
-                    cost = 0 if server_side else entry.size
+                    cost = 0 if server_side else entry.size + min(entry.size, MIB)  # See `Download.read`.
                     crowd.wait_for_cost(budget - cost)
                     crowd.submit_all([Job(functools.partial(copy_one, name, entry), cost)])
         for name, entry in wave:
@@ -138,9 +138,9 @@ def _copy_file(
             return version
     with Download(origin.uri) as source:
         # Reading a small file first spares the request for its size.
-        data = source.read() if _is_held_whole(entry) else None
+        data = source.read(0, entry.size) if _is_held_whole(entry) else None
         with Upload(destination.uri, expect=expect, size=source.stat().size, progress=advance) as sink:
-            if data is None:
+            if data is None or len(data) != source.stat().size:  # It may have grown since it was listed.
                 pour(source, sink)
             else:
                 sink.lend(data)

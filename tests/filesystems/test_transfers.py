@@ -18,7 +18,10 @@ from hypothesis import strategies as st
 import filesystems as fs
 from filesystems import cancellation
 from filesystems.checksum import crc32c, crc32c_concat
+from filesystems.copying import copy_listed
 from filesystems.download import Download
+from filesystems.listing import tree
+from filesystems.location import Location
 from filesystems.ops import MIB, TransientError, Tuning
 from filesystems.planning import GAP, plan_reads
 from filesystems.tasks import TaskGroup, parallel_map
@@ -281,7 +284,7 @@ def test_the_last_part_of_a_known_size_does_not_wait_for_the_commit(local_folder
 
 
 def test_a_tree_of_middling_files_is_copied_in_parallel_within_the_budget(local_folder, tune):
-    tune(buffer_bytes=16 * MIB)
+    tune(buffer_bytes=20 * MIB)
     for number in range(8):
         fs.write_bytes(f"{local_folder}/{number}", DATA[number : number + 4 * MIB], durable=False)
     target, four_at_once, held, most = f"memory://{uuid.uuid4().hex}", threading.Barrier(4), set(), []
@@ -299,3 +302,13 @@ def test_a_tree_of_middling_files_is_copied_in_parallel_within_the_budget(local_
     assert max(most) == 4
     assert all(fs.read_bytes(f"{target}/{number}") == DATA[number : number + 4 * MIB] for number in range(8))
     fs.rmtree(target)
+
+
+@pytest.mark.parametrize("content", [b"", b"a", b"much longer"])
+def test_a_file_that_changed_size_since_it_was_listed_is_copied_whole(local_folder, content):
+    source = f"memory://{uuid.uuid4().hex}"
+    fs.write_bytes(f"{source}/f", b"old")
+    listing = tree(source)
+    fs.write_bytes(f"{source}/f", content)
+    copy_listed(Location.of(source), listing, Location.of(local_folder), None)
+    assert fs.read_bytes(f"{local_folder}/f") == content
