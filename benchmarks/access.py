@@ -1,8 +1,9 @@
 """What parts of a checkpoint cost, as the emulator counts it, and work on many small objects against gcsfs.
 
-The small files are copied from the local disk to the bucket, each client at its default concurrency.
+The small files are copied from the local disk to the bucket, each client with 128 requests in flight.
 """
 
+import contextlib
 import itertools
 import os
 import tempfile
@@ -26,7 +27,21 @@ from filesystems_gcs.emulator import Emulator
 
 TITLE = "Requests and many objects"
 _ROOT = f"gs://{BUCKET}"
-_SPLIT = "A tensor of 32 MiB or more takes over four requests on purpose: its ranges are fetched in parallel."
+_CROWD = 128
+_SPLIT = (
+    "A tensor of 32 MiB or more takes over four requests on purpose. It is fetched as parallel ranges, since "
+    "one large tensor must be as quick as many small ones, and four requests would leave it three streams."
+)
+
+
+@contextlib.contextmanager
+def _threads(count: int) -> Iterator[None]:
+    usual = settings().threads
+    fs.tune(threads=count)
+    try:
+        yield
+    finally:
+        fs.tune(threads=usual)
 
 
 def _requests() -> Iterator[Result]:
@@ -64,10 +79,8 @@ def _one_huge_tensor() -> Iterator[Result]:
 
 def _listing(url: str) -> Iterator[Result]:
     names = sorted(f"ck-{number}.{'data' if number % 2 else 'index'}" for number in range(100_000))
-    usual = settings().threads
-    fs.tune(threads=256)
-    parallel_map(lambda name: fs.write_bytes(f"{_ROOT}/keys/{name}", b""), names, 256)
-    fs.tune(threads=usual)
+    with _threads(256):
+        parallel_map(lambda name: fs.write_bytes(f"{_ROOT}/keys/{name}", b""), names)
     gcsfs = gcsfs_client(url)
 
     def finds(wanted: list[str]) -> Any:
@@ -78,7 +91,7 @@ def _listing(url: str) -> Iterator[Result]:
         return check
 
     listers = {OURS: lambda: fs.listdir(f"{_ROOT}/keys"), "gcsfs": lambda: gcsfs.ls(f"{BUCKET}/keys")}
-    yield Comparison("List 100,000 keys", medians(listers, rounds=1, after=finds(names)))
+    yield Comparison("List 100,000 keys", medians(listers, rounds=3, after=finds(names)))
     pattern = f"{BUCKET}/keys/ck-77*.index"
     matches = [name for name in names if name.startswith("ck-77") and name.endswith(".index")]
     globbers = {OURS: lambda: fs.glob(f"gs://{pattern}"), "gcsfs": lambda: gcsfs.glob(pattern)}
@@ -100,9 +113,11 @@ def _small_files(url: str) -> Iterator[Result]:
 
         copiers = {
             OURS: lambda: fs.copytree(scratch, f"{_ROOT}/copy"),
-            "gcsfs": lambda: gcsfs.put(f"{scratch}/", f"{BUCKET}/copy", recursive=True),
+            "gcsfs": lambda: gcsfs.put(f"{scratch}/", f"{BUCKET}/copy", recursive=True, batch_size=_CROWD),
         }
-        yield Comparison("Copy 5,000 files of 4 KB", medians(copiers, rounds=1, after=check))
+        with _threads(_CROWD):
+            seconds = medians(copiers, rounds=3, after=check)
+        yield Comparison("Copy 5,000 files of 4 KB", seconds)
 
 
 def results() -> Iterator[Result]:

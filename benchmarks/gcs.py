@@ -15,11 +15,12 @@ from benchmarks.harness import BUCKET, gpt2_tensors, simulated_gcs
 from benchmarks.results import OURS, Comparison, Result
 
 TITLE = "Simulated GCS"
-_ROUNDS = 3
+_ROUNDS = 5
 _ROUND_TRIPS = (
     "A timeline of the calls shows round trips that TensorStore, told its metadata, does not make. A load "
     "reads the index and checks the file's size first. A save looks at what it replaces, composes its parts "
-    "and commits the index, which is what makes it atomic. While the bytes move, the client and the "
+    "and commits the index, which is what makes it atomic. Those three and the parts' own take 0.16 s, and "
+    "32 parts at the cap take 0.18 s. The rest is streams that start late, while the client and the "
     "emulator fill both cores."
 )
 

@@ -27,8 +27,8 @@ _KERNEL_BOUND = (
     "turns."
 )
 _PYTHON_BOUND = (
-    "With small tensors the profile is Python's work for each one: its index record, its checksum, and the "
-    "garbage collector's passes over those records. The peers do theirs in Rust or C++."
+    "With small tensors the profile is Python's work for each one: its index record, its array or "
+    "view, and its checksum. The peers do theirs in Rust or C++."
 )
 
 

@@ -22,7 +22,8 @@ Google or Amazon.
 Contenders take turns in one run, after a round to warm up, and each figure is a median. Every result is
 checked for equality, and our checksums are always on. "498 MB" is 146 float32 tensors with the shapes of
 GPT-2's. A ratio is the peer's figure over ours, so above 1 we are ahead. Expect figures to move by a tenth or
-more between runs.
+more between runs. Between two saves or loads, 2 GiB of free memory is touched, so that no contender pays for
+pages that a hypervisor took back.
 
 {machine}
 

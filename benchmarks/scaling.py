@@ -52,7 +52,7 @@ def _round_trip(uri: str, tensors: Tensors, targets: Tensors) -> dict[str, tuple
 
     megabytes = {name: _extra_megabytes(call) for name, call in calls.items()}
     tidy("load", None)
-    seconds = medians(calls, rounds=1, after=tidy)
+    seconds = medians(calls, rounds=3, after=tidy)
     return {name: (megabytes[name], seconds[name]) for name in calls}
 
 

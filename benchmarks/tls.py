@@ -13,7 +13,7 @@ from benchmarks.harness import BUCKET, gpt2_tensors, simulated_gcs
 from benchmarks.results import OURS, Comparison, Result
 
 TITLE = "Simulated GCS over TLS"
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def results() -> Iterator[Result]:

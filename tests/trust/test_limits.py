@@ -99,6 +99,12 @@ def tensor_count(path):
     path.write_bytes(compressed_table(bytes(cramjam.snappy.compress_raw(block[:-5]))))
 
 
+@case("a.index", refused(limits.MAX_TENSORS))
+def slice_count(path):
+    slices = b"\x3a\0" * (limits.MAX_TENSORS + 1)
+    path.write_bytes(build_table([(b"", b"\x08\1"), (b"w", slices)]))
+
+
 @case("v1", refused(limits.MAX_TENSORS))
 def v1_tensor_count(path):
     tensors = b"\x0a\0" * (limits.MAX_TENSORS + 1)
