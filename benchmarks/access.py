@@ -1,6 +1,7 @@
 """What parts of a checkpoint cost, as the emulator counts it, and work on many small objects against gcsfs.
 
-The small files are copied from the local disk to the bucket, each client with 128 requests in flight.
+The small files are copied from the local disk to the bucket, each client with 128 requests in flight. At that
+width the emulator fills a core, which limits both.
 """
 
 import contextlib

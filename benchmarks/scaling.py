@@ -20,6 +20,10 @@ from benchmarks.results import OURS, Bound, Result
 
 TITLE = "Memory and growth"
 _MOST_GROWTH = 1.25
+_KERNEL_BOUND = (
+    "A local save of 5 GB passes the share of memory at which Linux starts to write back, and one of 0.5 GB "
+    "does not. Plain writes of the same tensors slow down between the two sizes too."
+)
 
 
 def _status_megabytes(field: str) -> float:
@@ -69,7 +73,8 @@ def _by_size(label: str, uri: str) -> Iterator[Result]:
             yield Bound(f"Memory for a {label} {call} of {size}", megabytes, 64, "MB")
     for call, (_, seconds) in runs["5 GB"].items():
         growth = seconds / runs["0.5 GB"][call][1] / 10
-        yield Bound(f"Growth of a {label} {call}, from 0.5 to 5 GB", growth, _MOST_GROWTH, "x")
+        why = _KERNEL_BOUND if (label, call) == ("local", "save") else ""
+        yield Bound(f"Growth of a {label} {call}, from 0.5 to 5 GB", growth, _MOST_GROWTH, "x", why)
 
 
 def _by_count(root: str) -> Iterator[Result]:

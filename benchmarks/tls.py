@@ -1,4 +1,8 @@
-"""The same bucket and peers over TLS. CPU time is the client's alone; the emulator shares its cores."""
+"""The same bucket and peers over TLS. CPU time is the client's alone; the emulator shares its cores.
+
+Python's `ssl` hands over one record of 16 KB at a time, so a load pays for a call and for the GIL on each.
+A save checksums every byte twice: for its part, and for its tensor.
+"""
 
 import os
 import tempfile
