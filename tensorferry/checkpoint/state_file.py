@@ -54,5 +54,7 @@ def local_names(recorded: str) -> list[str]:
     path = PureWindowsPath(recorded)  # It takes both kinds of slash.
     if recorded.endswith(("/", "\\")):
         return [""]
+    if path.name == "..":
+        return []
     inside = not path.anchor and ".." not in path.parts and "://" not in recorded
     return list(dict.fromkeys([path.as_posix(), path.name] if inside else [path.name]))
