@@ -77,15 +77,17 @@ def copy_listed(origin: Location, listing: Listing, destination: Location, progr
     server_side = origin.backend is destination.backend and isinstance(origin.backend, Copies)
     budget = settings().buffer_bytes
     for wave in _waves(files):
+        streamed = []
         with TaskGroup(settings().threads) as crowd:
             for name, entry in wave:
                 if server_side or _is_held_whole(entry):
                     cost = 0 if server_side else entry.size + min(entry.size, MIB)  # See `Download.read`.
                     crowd.wait_for_cost(budget - cost)
                     crowd.submit_all([Job(functools.partial(copy_one, name, entry), cost)])
-        for name, entry in wave:
-            if not server_side and not _is_held_whole(entry):
-                copy_one(name, entry)  # Alone: it is parallel by itself, and takes the whole budget.
+                else:
+                    streamed.append((name, entry))
+        for name, entry in streamed:
+            copy_one(name, entry)  # Alone: it is parallel by itself, and takes the whole budget.
 
 
 def pour(source: Download, sink: Upload) -> None:

@@ -192,9 +192,9 @@ class _EntryEncoder:
         self._entries: dict[tuple[int, Shape, int, int], BundleEntryProto] = {}
 
     def encode(self, piece: Piece) -> bytes:
-        _, code, shape, box, shard, offset, size, crc = piece
+        _, code, _, _, shard, offset, size, crc = piece
         assert crc is not None
-        kind = code, shape if box is None else boxes.shape_of(box), shard, size
+        kind = code, piece.stored_shape, shard, size
         if (entry := self._entries.get(kind)) is None:
             entry = self._entries[kind] = BundleEntryProto(
                 dtype=code,  # type: ignore[arg-type]
