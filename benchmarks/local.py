@@ -23,8 +23,7 @@ TITLE = "Local disk"
 _ROUNDS = 11
 _KERNEL_BOUND = (
     "With large tensors the time is the kernel's copy, into fresh pages or the page cache, and the CRC32C. "
-    "A load keeps both cores busy with that. A save cannot pass bare I/O, since writes to one file take "
-    "turns."
+    "A load keeps both cores busy with that. In a save, writes to one file take turns."
 )
 _PYTHON_BOUND = (
     "With small tensors the profile is Python's work for each one: its index record, its array or "
