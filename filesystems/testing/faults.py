@@ -4,10 +4,11 @@ import contextlib
 import functools
 import random
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from filesystems._base.buffers import take
 from filesystems._dispatch.registry import registry
 from filesystems.errors import TransientError
 from filesystems.layers import Layer
@@ -110,7 +111,7 @@ class _Interceptor:
         def intercepted(*arguments: Any) -> Any:
             path = handle_path or (arguments[0][0] if operation == "delete_many" else arguments[0])
             if operation == "read_into" and self._longest_read:
-                arguments = arguments[0], _first_bytes(arguments[1], self._longest_read)
+                arguments = arguments[0], take(arguments[1], self._longest_read)
             with self._lock:
                 call = Call(len(self.log), operation, path, arguments)
                 self.log.append((operation, path))
@@ -144,13 +145,3 @@ class _Handle:
         return (
             self._interceptor.intercepting(name, method, self._path) if name in _HANDLE_OPERATIONS else method
         )
-
-
-def _first_bytes(buffers: Sequence[memoryview], count: int) -> list[memoryview]:
-    kept = []
-    for buffer in buffers:
-        kept.append(buffer[:count])
-        count -= len(buffer)
-        if count <= 0:
-            break
-    return kept
