@@ -5,11 +5,11 @@
 `save_model` writes a new one. Each takes a local path or the URI of any store that `filesystems` serves.
 """
 
-import importlib
+import functools
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tensorferry._names import MovedModules, show_under
+from tensorferry._names import MovedModules, import_public_name
 
 if TYPE_CHECKING:
     from tensorferry.api import copy, verify
@@ -82,23 +82,11 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        _show_imported_names()
-        return value
+    __getattr__ = functools.partial(import_public_name, __name__, _HOMES)
 
 
 def __dir__() -> list[str]:
     return __all__
-
-
-def _show_imported_names() -> None:
-    """Rename all that is imported so far: a user gets a `Restored` without ever asking for that name."""
-    for name, home in _HOMES.items():
-        show_under(__name__, name, getattr(sys.modules.get(f"{__name__}.{home}"), name, None))
 
 
 sys.meta_path.append(MovedModules())

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -41,16 +42,29 @@ _RELEASED_MODULES = {
 }
 
 
-def show_under(package: str, name: str, value: object) -> None:
+def show_public_names(package: str) -> None:
+    """Make the names in the package's `__all__` show under it, except those that are not imported yet."""
+    module = sys.modules[package]
+    for name in module.__all__:
+        _show_under(package, name, vars(module).get(name))
+
+
+def import_public_name(package: str, homes: Mapping[str, str], name: str) -> object:
+    """A package's `__getattr__`. `homes` gives the module of each name that is imported on first use."""
+    if name not in homes:
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+    # Rename all that is imported so far: a user gets a `Restored` without ever asking for that name.
+    for each, home in homes.items():
+        _show_under(package, each, getattr(sys.modules.get(f"{package}.{home}"), each, None))
+    setattr(sys.modules[package], name, value)
+    return value
+
+
+def _show_under(package: str, name: str, value: object) -> None:
     """Make a public class or function show as `package.name`. Constants and type aliases are left alone."""
     if getattr(value, "__qualname__", None) == name and value.__module__.startswith("tensorferry."):
         value.__module__ = package
-
-
-def show_public_names(package: str) -> None:
-    module = sys.modules[package]
-    for name in module.__all__:
-        show_under(package, name, getattr(module, name))
 
 
 class MovedModules:

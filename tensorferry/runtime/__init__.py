@@ -1,9 +1,9 @@
 """Runs and builds TensorFlow graphs without TensorFlow. It does no I/O: the caller supplies what is read."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING
 
-from tensorferry._names import show_under
+from tensorferry._names import import_public_name, show_public_names
 from tensorferry.runtime.eager import execute
 from tensorferry.runtime.errors import GraphError, OpError, UnsupportedOpsError
 from tensorferry.runtime.graph import Graph
@@ -37,22 +37,23 @@ __all__ = [
     "while_loop",
 ]
 
-_BUILDING = ("functions", "resources", "tensors", "from_jax")
-"""These modules are imported on first use, so that a process that only predicts does not pay for them."""
+# These are imported on first use, so that a process that only predicts does not pay for them.
+_HOMES = {
+    "Table": "building.resources",
+    "Variable": "building.resources",
+    "cond": "building.functions",
+    "from_jax": "building.from_jax",
+    "function": "building.functions",
+    "raw_ops": "building.tensors",
+    "while_loop": "building.functions",
+}
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
-
-    def __getattr__(name: str) -> Any:
-        for home in _BUILDING if name in __all__ else ():
-            if value := getattr(importlib.import_module(f"{__name__}.building.{home}"), name, None):
-                show_under(__name__, name, value)
-                return globals().setdefault(name, value)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = functools.partial(import_public_name, __name__, _HOMES)
 
 
 def __dir__() -> list[str]:
     return __all__
 
 
-for _name in globals().keys() & __all__:
-    show_under(__name__, _name, globals()[_name])
+show_public_names(__name__)
