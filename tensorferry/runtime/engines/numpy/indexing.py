@@ -1,5 +1,6 @@
 """Indexing that checks its bounds or writes in place."""
 
+import functools
 import math
 from typing import Any
 
@@ -22,11 +23,14 @@ argmax = np.argmax
 argmin = np.argmin
 
 
-def check_bounds(indices: Array, limit: int) -> None:
+def check_range(name: str, indices: Array, limit: int) -> None:
     # On the few indices that most gathers have, `min` and `max` take several times as long as these.
     if indices.size and (indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= limit):
         bad = np.extract((indices < 0) | (indices >= limit), indices)[0]
-        raise ValueError(f"the index {bad} is not in [0, {limit})")
+        raise ValueError(f"{name} {bad} is not in [0, {limit})")
+
+
+check_bounds = functools.partial(check_range, "the index")
 
 
 def take(x: Array, indices: Array, axis: int) -> Any:

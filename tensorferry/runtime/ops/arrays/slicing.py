@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tensorferry.dtypes import Array
 from tensorferry.runtime.engines import NUMPY, TracingEngine
-from tensorferry.runtime.ops.common.rows import split_axis
 from tensorferry.runtime.ops.common.staged import Staged
+from tensorferry.runtime.ops.containers.list_values import split_axis
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op
 
 

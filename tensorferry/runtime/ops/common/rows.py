@@ -1,14 +1,14 @@
 """Rows of different lengths, laid end to end. Row `i` lies between `splits[i]` and `splits[i + 1]`."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from tensorferry.dtypes import Array
-from tensorferry.runtime.registry import Tensor
+from tensorferry.runtime.engines.numpy.indexing import check_range as check_range
 
 
 def lengths_of(rows: Sequence[Sequence[Any]]) -> Array:
@@ -19,6 +19,14 @@ def splits_of(lengths: Array, dtype: npt.DTypeLike = np.int64) -> Array:
     splits = np.zeros(len(lengths) + 1, dtype)
     splits[1:] = lengths.cumsum()
     return splits
+
+
+def row_splits(rows: Sequence[Sequence[Any]], dtype: npt.DTypeLike = np.int64) -> Array:
+    return splits_of(lengths_of(rows), dtype)
+
+
+def flat(rows: Iterable[Sequence[Any]], dtype: npt.DTypeLike) -> Array:
+    return np.fromiter(chain.from_iterable(rows), dtype)
 
 
 def is_sorted(vector: Array) -> bool:
@@ -66,17 +74,3 @@ def sparse_layout(nested_lengths: Sequence[Array]) -> tuple[Array, Array]:
         indices[:, axis] = column
     longest = [lengths.item(lengths.argmax()) if lengths.size else 0 for lengths in nested_lengths]
     return indices, np.array([len(nested_lengths[0]), *longest], np.int64)
-
-
-def check_range(name: str, indices: Array, size: int) -> None:
-    if indices.size and (indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= size):
-        culprit = indices[(indices < 0) | (indices >= size)].flat[0]
-        raise ValueError(f"{name} {culprit} is not in [0, {size})")
-
-
-def split_axis(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
-        raise ValueError(f"axis {axis} of shape {x.shape} does not split into sizes {sizes}")
-    before = (slice(None),) * axis
-    edges = pairwise(accumulate(sizes, initial=0))
-    return [x[*before, start:stop] for start, stop in edges]

@@ -1,6 +1,7 @@
 """The value of a tensor list, and the shapes of its items."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 from tensorferry.dtypes import Array, DType
@@ -100,6 +101,14 @@ def fully_known(shape: Shape) -> tuple[int, ...]:
 
 def unstacked(tensor: Tensor) -> list[Tensor]:
     return [tensor[index, ...] for index in range(len(tensor))]
+
+
+def split_axis(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
+        raise ValueError(f"axis {axis} of shape {x.shape} does not split into sizes {sizes}")
+    before = (slice(None),) * axis
+    edges = pairwise(accumulate(sizes, initial=0))
+    return [x[*before, start:stop] for start, stop in edges]
 
 
 def shape_from(tensor: Array) -> Shape:

@@ -5,8 +5,7 @@ import numpy as np
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.attributes import Shape
 from tensorferry.runtime.engines import Tensor
-from tensorferry.runtime.ops.common.rows import split_axis
-from tensorferry.runtime.ops.containers.list_values import fully_known, merged_shape, unstacked
+from tensorferry.runtime.ops.containers.list_values import fully_known, merged_shape, split_axis, unstacked
 from tensorferry.runtime.registry import Engine, Kernel, Traits, op
 from tensorferry.runtime.values import zeros
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.engines import TracingEngine
-from tensorferry.runtime.ops.common.rows import split_axis
 from tensorferry.runtime.ops.containers.list_values import (
     Rows,
     TensorList,
     merged_shape,
     shape_from,
+    split_axis,
     unstacked,
 )
 from tensorferry.runtime.registry import Engine, Kernel, Tensor, op

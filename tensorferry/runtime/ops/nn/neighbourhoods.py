@@ -14,6 +14,13 @@ from tensorferry.runtime.registry import Engine, Kernel, op
 _NHWC = Layout("NHWC", 2)
 
 
+def _geometry(
+    layout: Layout, ksize: Sequence[int], strides: Sequence[int], padding: str, explicit: Sequence[int] = ()
+) -> tuple[Sequence[int], Sliding]:
+    window = layout.spatial("ksize", ksize)
+    return window, Sliding(padding, layout.spatial("strides", strides), (1, 1), layout.explicit(explicit))
+
+
 def _places(shape: Sequence[int], window: Sequence[int], sliding: Sliding) -> Array:
     """The flat index that each tap reads, as `[batch, rows, columns, channels, taps]`. Padding is -1."""
     pads, counts = sliding.place(shape[1:3], window)
@@ -48,10 +55,7 @@ def max_pool_with_argmax(
     Targmax: DType = INT64,
     include_batch_in_index: bool = False,
 ) -> Kernel:
-    window, sliding = (
-        _NHWC.spatial("ksize", ksize),
-        Sliding(padding, _NHWC.spatial("strides", strides), (1, 1)),
-    )
+    window, sliding = _geometry(_NHWC, ksize, strides, padding)
 
     def kernel(images: Array) -> tuple[Array, Array]:
         places = _argmax(images, window, sliding)
@@ -72,8 +76,7 @@ def max_pool_gradient(
     data_format: str = "NHWC",
 ) -> Kernel:
     layout = Layout(data_format, 2)
-    window = layout.spatial("ksize", ksize)
-    sliding = Sliding(padding, layout.spatial("strides", strides), (1, 1), layout.explicit(explicit_paddings))
+    window, sliding = _geometry(layout, ksize, strides, padding, explicit_paddings)
 
     def kernel(images: Array, _: Array, gradient: Array) -> Array:
         if layout.channels_first:
@@ -88,10 +91,7 @@ def average_pool_gradient(
     engine: Engine, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str = "NHWC"
 ) -> Kernel:
     layout = Layout(data_format, 2)
-    window, sliding = (
-        layout.spatial("ksize", ksize),
-        Sliding(padding, layout.spatial("strides", strides), (1, 1)),
-    )
+    window, sliding = _geometry(layout, ksize, strides, padding)
 
     def spread(gradient: Array, shape: Sequence[int]) -> Array:
         places = _places(shape, window, sliding)

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from tensorferry.dtypes import STRING, Array, DType
 from tensorferry.proto.example_pb2 import Example, Feature, Features, SequenceExample
 from tensorferry.runtime.attributes import Shape
-from tensorferry.runtime.ops.common.rows import lengths_of, places, sparse_layout, splits_of
+from tensorferry.runtime.ops.common.rows import flat, lengths_of, places, row_splits, sparse_layout, splits_of
 from tensorferry.runtime.ops.common.string_tensors import listed
 from tensorferry.runtime.values import zeros
 
@@ -45,12 +45,12 @@ class Columns:
 
     def sparse(self, key: str, dtype: DType) -> tuple[Array, Array, Array]:
         rows = [row or () for row in self._rows(key, dtype)]
-        return _sparse([lengths_of(rows)], _flat(rows, dtype), self._batched)
+        return _sparse([lengths_of(rows)], flat(rows, dtype), self._batched)
 
     def ragged(self, key: str, dtype: DType, split_type: DType) -> tuple[Array, Array]:
         rows = [row or () for row in self._rows(key, dtype)]
-        splits = splits_of(lengths_of(rows), split_type)
-        return _flat(rows, dtype), splits if self._batched else splits[:0]
+        splits = row_splits(rows, split_type)
+        return flat(rows, dtype), splits if self._batched else splits[:0]
 
     def dense(self, key: str, shape: Shape, default: Array) -> Array:
         """An empty default makes the feature required. With an unknown first size, it is the padding."""
@@ -79,7 +79,7 @@ class Columns:
             raise ValueError(f"the number of values of the feature {key!r} must be a multiple of {stride}")
         longest = lengths.max(initial=0)
         values = np.full((len(rows), longest), padding.reshape(()), padding.dtype)
-        values[places(lengths)] = _flat(rows, padding.dtype)
+        values[places(lengths)] = flat(rows, padding.dtype)
         return values.reshape(len(rows), longest // stride, *shape[1:])
 
     def _rows(self, key: str, dtype: DType) -> list[Sequence[Any] | None]:
@@ -96,11 +96,11 @@ class Sequences:
 
     def sparse(self, key: str, dtype: DType) -> tuple[Array, Array, Array]:
         counts, steps = self._steps(key, dtype)
-        return _sparse([counts, lengths_of(steps)], _flat(steps, dtype), self._batched)
+        return _sparse([counts, lengths_of(steps)], flat(steps, dtype), self._batched)
 
     def ragged(self, key: str, dtype: DType, split_type: DType) -> tuple[Array, Array, Array]:
         counts, steps = self._steps(key, dtype)
-        return _flat(steps, dtype), splits_of(counts, split_type), splits_of(lengths_of(steps), split_type)
+        return flat(steps, dtype), splits_of(counts, split_type), row_splits(steps, split_type)
 
     def dense(self, key: str, dtype: DType, shape: Shape) -> tuple[Array, Array]:
         """The steps, padded to the longest sequence, and how many each sequence has."""
@@ -134,14 +134,10 @@ def _values(key: str, feature: Feature | None, dtype: DType) -> Sequence[Any] | 
     return values
 
 
-def _flat(rows: Iterable[Sequence[Any]], dtype: DType) -> Array:
-    return np.fromiter(chain.from_iterable(rows), dtype)
-
-
 def _stacked(key: str, rows: Sequence[Sequence[Any]], shape: tuple[int, ...], dtype: DType) -> Array:
     if wrong := set(map(len, rows)) - {math.prod(shape)}:
         raise ValueError(f"the feature {key!r} must have shape {shape}, but has {min(wrong)} values")
-    return _flat(rows, dtype).reshape(len(rows), *shape)
+    return flat(rows, dtype).reshape(len(rows), *shape)
 
 
 def _sparse(nested_lengths: Sequence[Array], values: Array, batched: bool) -> tuple[Array, Array, Array]:

@@ -9,15 +9,6 @@ import numpy as np
 import numpy.typing as npt
 
 from tensorferry.dtypes import Array
-from tensorferry.runtime.ops.common.rows import lengths_of, splits_of
-
-
-def row_splits(rows: Sequence[Sequence[Any]], dtype: npt.DTypeLike = np.int64) -> Array:
-    return splits_of(lengths_of(rows), dtype)
-
-
-def flat(rows: Sequence[Sequence[Any]], dtype: npt.DTypeLike) -> Array:
-    return np.fromiter(chain.from_iterable(rows), dtype)
 
 
 def columns(rows: Sequence[Sequence[tuple[Any, ...]]], *dtypes: npt.DTypeLike) -> list[Array]:

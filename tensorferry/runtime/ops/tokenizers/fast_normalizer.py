@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 
 from tensorferry.dtypes import Array
+from tensorferry.runtime.ops.common.rows import flat, row_splits
 from tensorferry.runtime.ops.common.string_tensors import listed, strings
 from tensorferry.runtime.ops.tokenizers.characters import CHARACTER
-from tensorferry.runtime.ops.tokenizers.columns import flat, row_splits
 from tensorferry.runtime.ops.tokenizers.flatbuffers import FlatTable, reading
 from tensorferry.runtime.ops.tokenizers.trie import ROOT, Trie
 from tensorferry.runtime.registry import Engine, Kernel, op

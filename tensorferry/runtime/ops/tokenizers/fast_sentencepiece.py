@@ -7,9 +7,8 @@ import numpy as np
 
 from tensorferry.dtypes import Array, DType
 from tensorferry.runtime.ops.common.precision import INT32
-from tensorferry.runtime.ops.common.rows import check_range, cut
+from tensorferry.runtime.ops.common.rows import check_range, cut, flat, row_splits
 from tensorferry.runtime.ops.common.string_tensors import listed, strings
-from tensorferry.runtime.ops.tokenizers.columns import flat, row_splits
 from tensorferry.runtime.ops.tokenizers.flatbuffers import FlatTable, reading
 from tensorferry.runtime.ops.tokenizers.trie import Trie
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op

@@ -15,10 +15,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tensorferry.dtypes import STRING, Array
-from tensorferry.runtime.ops.common.rows import check_range, cut
+from tensorferry.runtime.ops.common.rows import check_range, cut, row_splits
 from tensorferry.runtime.ops.common.string_tensors import listed, strings
 from tensorferry.runtime.ops.tokenizers.characters import CHARACTER, WHITESPACE, decoded
-from tensorferry.runtime.ops.tokenizers.columns import columns, row_splits
+from tensorferry.runtime.ops.tokenizers.columns import columns
 from tensorferry.runtime.ops.tokenizers.flatbuffers import FlatTable, reading
 from tensorferry.runtime.ops.tokenizers.trie import ROOT, Trie
 from tensorferry.runtime.registry import Engine, Kernel, op

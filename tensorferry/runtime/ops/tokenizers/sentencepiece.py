@@ -9,9 +9,9 @@ import numpy as np
 from tensorferry.dtypes import STRING, Array, DType
 from tensorferry.runtime.attributes import as_bytes
 from tensorferry.runtime.ops.common.precision import INT32, INT64
-from tensorferry.runtime.ops.common.rows import check_range, cut
+from tensorferry.runtime.ops.common.rows import check_range, cut, flat, row_splits
 from tensorferry.runtime.ops.common.string_tensors import listed, mapped, only, strings
-from tensorferry.runtime.ops.tokenizers.columns import columns, flat, row_splits
+from tensorferry.runtime.ops.tokenizers.columns import columns
 from tensorferry.runtime.ops.tokenizers.ties import Piece, Ties
 from tensorferry.runtime.registry import Engine, Kernel, Traits, op
 

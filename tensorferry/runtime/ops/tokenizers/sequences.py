@@ -6,9 +6,8 @@ import numpy as np
 
 from tensorferry.dtypes import STRING, Array
 from tensorferry.runtime.attributes import as_bytes
-from tensorferry.runtime.ops.common.rows import check_splits, cut, places, splits_of
+from tensorferry.runtime.ops.common.rows import check_splits, cut, flat, places, row_splits, splits_of
 from tensorferry.runtime.ops.common.string_tensors import only
-from tensorferry.runtime.ops.tokenizers.columns import flat, row_splits
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
 

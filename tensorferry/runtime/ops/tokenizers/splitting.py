@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tensorferry.dtypes import STRING, Array
-from tensorferry.runtime.ops.common.rows import check_splits, cut, lengths_of, places, splits_of
+from tensorferry.runtime.ops.common.rows import check_splits, cut, lengths_of, places, row_splits, splits_of
 from tensorferry.runtime.ops.common.string_tensors import listed, only, strings
 from tensorferry.runtime.ops.text.regex import compile_pattern
 from tensorferry.runtime.ops.tokenizers.characters import WHITESPACE
-from tensorferry.runtime.ops.tokenizers.columns import columns, row_splits
+from tensorferry.runtime.ops.tokenizers.columns import columns
 from tensorferry.runtime.ops.tokenizers.scripts import scripts_of
 from tensorferry.runtime.registry import Engine, Kernel, op
 

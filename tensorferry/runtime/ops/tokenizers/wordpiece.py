@@ -7,11 +7,11 @@ import numpy as np
 
 from tensorferry.dtypes import STRING, Array
 from tensorferry.runtime.attributes import as_bytes
-from tensorferry.runtime.ops.common.rows import lengths_of
+from tensorferry.runtime.ops.common.rows import lengths_of, row_splits
 from tensorferry.runtime.ops.common.string_tensors import listed
 from tensorferry.runtime.ops.state.tables import Table
 from tensorferry.runtime.ops.tokenizers.characters import CHARACTER
-from tensorferry.runtime.ops.tokenizers.columns import columns, row_splits
+from tensorferry.runtime.ops.tokenizers.columns import columns
 from tensorferry.runtime.registry import Engine, Kernel, one_of, op
 
 _ABSENT = -1
