@@ -164,7 +164,7 @@ def _chosen(reader: Reader, selected: Sequence[str] | None, excluded: Sequence[s
     dropped = set(matching(reader, excluded))
     chosen = [name for name in reader.specs if name in kept and name not in dropped]
     if reader.specs and not chosen:
-        raise ValueError(f"The selection leaves no tensor of {reader.uri!r}")
+        raise ValueError(f"The selection leaves no tensor of {reader.uri!r}; select more, or exclude less")
     for name in chosen:
         require_readable(name, reader.specs[name], reader.uri)
     return chosen

@@ -172,7 +172,7 @@ class Checkpoint(Mapping[str, "StoredTensor"]):
 
     def _open_reader(self) -> Reader:
         if self._closed:
-            raise ValueError(f"The checkpoint {self.uri!r} is closed")
+            raise ValueError(f"The checkpoint {self.uri!r} is closed; open it again")
         return self._reader
 
 

@@ -20,6 +20,7 @@ _LIBRARIES = {
     "Horovod": ("Horovod",),
 }
 """The libraries that bring ops of their own, each with how those ops' names begin."""
+_BAD_VALUE = (ValueError, TypeError, IndexError, ArithmeticError)
 
 
 def listed(ops: Iterable[str]) -> str:
@@ -32,6 +33,11 @@ def listed(ops: Iterable[str]) -> str:
 
 class GraphError(ValueError):
     """The graph is malformed, or has no value for a name that was asked for."""
+
+
+def malformed(problem: str) -> GraphError:
+    """The error for a fault in the graph itself, which no argument of the caller's can mend."""
+    return GraphError(f"{problem}; the graph is malformed, so export it again")
 
 
 class UnsupportedOpsError(NotImplementedError):
@@ -64,6 +70,8 @@ class OpError(RuntimeError):
     Each argument is also an attribute.
     """
 
+    _advice = ""
+
     def __init__(self, node: str, op: str, reason: str, function: str | None = None) -> None:
         super().__init__(node, op, reason, function)
         self.function = function
@@ -73,13 +81,17 @@ class OpError(RuntimeError):
 
     def __str__(self) -> str:
         where = "" if self.function is None else f" in function {self.function!r}"
-        return printable(f"node {self.node!r} ({self.op}){where}: {self.reason}")
+        text = f"{self.reason.rstrip('. ')}; {self._advice}" if self._advice else self.reason
+        return printable(f"node {self.node!r} ({self.op}){where}: {text}")
 
 
-def reason_for(cause: Exception) -> str:
-    """The message of a kernel's error.
+def op_error(node: str, op: str, function: str | None, cause: Exception, advice: str) -> OpError:
+    """The error for a node that raised `cause`. `advice` is added if that is about a bad value, and has none.
 
-    It may quote an untrusted graph, so it is escaped in `cause` too, which tracebacks print.
+    The message may quote an untrusted graph, so it is escaped in `cause` too, which tracebacks print.
     """
     cause.args = tuple(printable(each) if isinstance(each, str) else each for each in cause.args)
-    return str(cause) or type(cause).__name__
+    error = OpError(node, op, str(cause) or type(cause).__name__, function)
+    if isinstance(cause, _BAD_VALUE) and not isinstance(cause, GraphError) and "; " not in error.reason:
+        error._advice = advice
+    return error

@@ -44,7 +44,7 @@ def load_graph(uri: Uri) -> "Session":
     """
     definition, _ = read_message(absolute(uri), GraphDef)
     if not definition.node:
-        raise DataLossError("The file is not a GraphDef, or has no nodes", absolute(uri))
+        raise DataLossError("The file is not a GraphDef, or has no nodes; check the path", absolute(uri))
     return Session(Graph(definition), GraphEditor(definition))
 
 

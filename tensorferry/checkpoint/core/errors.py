@@ -1,6 +1,7 @@
-"""Saying what is wrong with a file, and which file."""
+"""Saying what is wrong with a file, which file, and what to do."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 
 from google.protobuf.message import DecodeError
@@ -26,18 +27,37 @@ _ZIP_FIRST_MEMBERS = {
     b"metadata.json": "a .keras archive",
     b".npy": "a NumPy .npz archive",
 }
+_ADVICE = {
+    "This is no|or something else": "check the path, and that the file is complete",
+    "(the|its) limit of": "real files stay far below that, so check where this one came from",
+    "": "fetch it again, or use a backup",
+}
+"""What to do about a file that cannot be read, by the first pattern that is found in the message."""
+
+
+@contextlib.contextmanager
+def advising() -> Iterator[None]:
+    """Add what to do to a `DataLossError`, unless its message already has a second part that says so."""
+    try:
+        yield
+    except DataLossError as error:
+        if not re.search("[;.] ", problem := str(error.strerror)):
+            advice = next(advice for pattern, advice in _ADVICE.items() if re.search(pattern, problem))
+            error.strerror = f"{problem}; {advice}"
+        raise
 
 
 @contextlib.contextmanager
 def blaming(uri: str) -> Iterator[None]:
-    """Add the file's URI to the errors raised in the block, since parsers are given only bytes."""
-    try:
-        yield
-    except DecodeError as error:
-        raise DataLossError("A record cannot be parsed", uri) from error
-    except (DataLossError, UnsupportedError) as error:
-        error.filename = error.filename or uri
-        raise
+    """Add the file's URI and advice to the errors raised in the block, since parsers are given only bytes."""
+    with advising():
+        try:
+            yield
+        except DecodeError as error:
+            raise DataLossError("A record cannot be parsed", uri) from error
+        except (DataLossError, UnsupportedError) as error:
+            error.filename = error.filename or uri
+            raise
 
 
 def refuse_lfs_pointer(head: bytes, uri: str) -> None:
@@ -55,7 +75,7 @@ def refuse_other_format(
     if head.startswith(_ZIP):
         kinds = [kind for member, kind in _ZIP_FIRST_MEMBERS.items() if member in head] or ["a zip archive"]
     if kinds:
-        raise UnsupportedError(f"This is {kinds[0]}, not {wanted}", uri)
+        raise UnsupportedError(f"This is {kinds[0]}, not {wanted}; check the file's name, or convert it", uri)
 
 
 def quoted(names: Iterable[str]) -> str:

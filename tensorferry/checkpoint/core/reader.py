@@ -115,7 +115,9 @@ def version_of(reader: Reader) -> object:
 
 def require_readable(name: str, spec: Spec, uri: str) -> None:
     if not dtypes.has_numpy(spec.code):
-        raise UnsupportedError(f"{name!r} is a {dtypes.name_of(spec.code)}, which no array can hold", uri)
+        raise UnsupportedError(
+            f"{name!r} is a {dtypes.name_of(spec.code)}, which no array can hold; leave it out", uri
+        )
 
 
 def target_of(request: Request, spec: Spec) -> Array:

@@ -62,7 +62,7 @@ def new_names(names: Sequence[str], rename: Rename | None) -> dict[str, str]:
     for new_name, uses in Counter(renamed).items():
         if uses > 1:
             rivals = [old for old, new in zip(names, renamed, strict=True) if new == new_name]
-            raise ValueError(f"{quoted(rivals)} would all be named {new_name!r}")
+            raise ValueError(f"{quoted(rivals)} would all be named {new_name!r}; give each a name of its own")
     return dict(zip(renamed, names, strict=True))
 
 

@@ -86,7 +86,7 @@ class _Rounds:
     def join(self) -> None:
         """Agree on a new key prefix, since the store may still hold keys from before the job restarted."""
         if self._broken:
-            raise ConnectionError(f"The processes fell out of step earlier{self._about()}")
+            raise ConnectionError(f"The processes fell out of step earlier{self._about()}; restart them all")
         if not self._session:
             with self._breaking():
                 if self._store.rank == 0:

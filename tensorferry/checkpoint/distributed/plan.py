@@ -111,7 +111,7 @@ def _check_agreement(offers: Sequence[Sequence[Offer]], names: Sequence[str]) ->
     for name, found in covered.items():
         whole = boxes.whole(first[name][1].shape) if found else ()
         if found != {None} and not boxes.tile((whole if box is None else box for box in found), whole):
-            raise ValueError(f"The processes' shards of {name!r} leave a gap or overlap")
+            raise ValueError(f"The processes' shards of {name!r} leave a gap or overlap; check its sharding")
 
 
 def _split(offered: Slice, most: int) -> Iterator[Slice]:

@@ -15,7 +15,7 @@ import filesystems as fs
 from filesystems.ops import parallel_map
 from filesystems.transfer import Download, limit_gaps
 from filesystems.uri import Uri, absolute, as_text, basename, join, parent
-from tensorferry.checkpoint.core.errors import quoted, refuse_other_format
+from tensorferry.checkpoint.core.errors import advising, quoted, refuse_other_format
 from tensorferry.checkpoint.core.reader import Reader
 from tensorferry.checkpoint.formats.base import HEAD_BYTES, Format
 from tensorferry.checkpoint.formats.table import BUNDLE, FORMATS, V1, has_known_suffix, names_folder, owner_of
@@ -39,6 +39,7 @@ _SITE = re.compile(r"(?i)https?://[^/?]+")
 _HUB_REPOSITORY = re.compile(r"(?i)hf://((datasets|spaces|buckets)/)?[^/]+(/[^/]+)?(@refs/[^/]+/[^/]+)?")
 
 
+@advising()
 @limit_gaps(_GAP_BYTES)
 def open_reader(uri: Uri) -> Reader:
     """Open a prefix, a checkpoint's file, a folder or a state file. A bundle's prefix costs one request."""
@@ -169,7 +170,11 @@ def _open_by_content(path: str) -> Reader | None:
     if sharded := [each for each in V1.find(siblings) if V1_SHARD_SUFFIX.sub("", each) == stem]:
         return V1.open(join(parent(path), _only(sharded, path)))
     if any(each != stem and prefix_of(each) == stem for each in siblings):
-        raise FileNotFoundError(errno.ENOENT, "The checkpoint's index is missing", index_uri(prefix_of(path)))
+        raise FileNotFoundError(
+            errno.ENOENT,
+            "The checkpoint's index is missing; copy it too, or let the save finish",
+            index_uri(prefix_of(path)),
+        )
     return None
 
 

@@ -115,7 +115,9 @@ def _decoding(name: str) -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:
-        raise UnsupportedError(f"Cannot rebuild {name!r} from the stored structure: {error!r}") from error
+        raise UnsupportedError(
+            f"Cannot rebuild {name!r} from the stored structure: {error!r}; pass like="
+        ) from error
 
 
 def _leaf(kind: str, array: Array, framework: str | None) -> Any:

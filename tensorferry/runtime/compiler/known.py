@@ -14,6 +14,9 @@ HOST_ONLY: Any = object()
 class NotCompilableError(ValueError):
     """The op must run on the host, whatever is known of its inputs."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__()}; call the signature itself instead"
+
 
 jax.tree_util.register_pytree_node(Rows, lambda rows: ([rows.tensor], None), lambda _, leaves: Rows(*leaves))
 jax.tree_util.register_pytree_node(

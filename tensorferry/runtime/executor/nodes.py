@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tensorferry.proto.graph_pb2 import NodeDef
-from tensorferry.runtime.errors import GraphError, OpError, reason_for
+from tensorferry.runtime.errors import OpError, malformed, op_error
 from tensorferry.runtime.registry import Kernel, Op
 
 
@@ -33,7 +33,8 @@ class Node:
 
     def failure(self, error: Exception) -> OpError:
         name = self.name if self.definition is None else self.definition.name  # Inlining renames nodes.
-        return OpError(name, self.op.name, reason_for(error), self.function)
+        advice = "check the inputs that lead to this node" if self.inputs and not self.op.stateful else ""
+        return op_error(name, self.op.name, self.function, error, advice)
 
 
 class Unbuilt(NamedTuple):
@@ -76,7 +77,7 @@ def ordered(cut: Cut, lookup: Callable[[str], N]) -> list[N]:
             if finished:
                 done[name] = entered.pop(name)
             elif name in entered:
-                raise GraphError(f"the graph has a cycle through the node {name!r}")
+                raise malformed(f"the graph has a cycle through the node {name!r}")
             elif name not in done:
                 node = entered[name] = lookup(name)
                 stack.append((name, True))

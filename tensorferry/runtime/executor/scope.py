@@ -8,7 +8,7 @@ from tensorferry.proto.graph_pb2 import AttrValue, FunctionDef, NodeDef
 from tensorferry.runtime import attributes, registry
 from tensorferry.runtime.attributes import FunctionRef
 from tensorferry.runtime.engines import NUMPY
-from tensorferry.runtime.errors import GraphError, OpError, reason_for
+from tensorferry.runtime.errors import GraphError, malformed, op_error
 from tensorferry.runtime.executor import planner
 from tensorferry.runtime.executor.nodes import BACK_EDGE, Cut, Node, Port, Unbuilt, ordered
 from tensorferry.runtime.executor.program import Program
@@ -30,7 +30,7 @@ class Library:
 
     def function(self, ref: FunctionRef) -> "Function":
         if ref.name not in self._definitions:
-            raise GraphError(f"the graph has no function {ref.name!r}")
+            raise malformed(f"the graph has no function {ref.name!r}")
         key = (ref.name, *sorted((name, ref.attrs[name].SerializeToString()) for name in ref.attrs))
         if key not in self._functions:
             if len(self._functions) > len(self._definitions) + _MOST_VARIANTS:
@@ -125,7 +125,7 @@ class Scope:
             survey.unsupported.append(f"{op.name} ({error})")
             return Unbuilt(name, inputs, controls)
         except Exception as error:
-            raise OpError(name, op.name, reason_for(error), self._function) from error
+            raise op_error(name, op.name, self._function, error, "check the node's attributes") from error
         kernel, values, callees = self._kernels[name]
         survey.callees += callees
         return Node(name, op, kernel, inputs, controls, width, self._function, values, definition)
@@ -153,7 +153,7 @@ class Scope:
         counters = [output.partition("*")[2] for output in op.outputs or ()]
         sizes = op.output_sizes(self._attributes(definition, counters))
         if not all(0 <= size <= _MOST_OUTPUTS for size in sizes.values()):
-            raise GraphError(f"the node {definition.name!r} claims an impossible number of outputs")
+            raise malformed(f"the node {definition.name!r} claims an impossible number of outputs")
         return sizes
 
     def _offset(self, definition: NodeDef, output: str) -> int:

@@ -47,7 +47,9 @@ class Contents:
         for key, served in self.signatures.items():
             for each in served.traced.captured:
                 if not isinstance(each, Resource):
-                    raise ValueError(f"The signature {key!r} uses a tensor of the function around it")
+                    raise ValueError(
+                        f"The signature {key!r} uses a tensor of the function around it; pass it as an input"
+                    )
                 if isinstance(each, StoredTable):
                     self.tables[each] = self.tables.get(each) or self._table_functions(each)
                 else:
@@ -95,7 +97,7 @@ class Contents:
 
 def _served(key: str, function: Function) -> Served:
     if not isinstance(key, str) or not key or key == INIT_SIGNATURE:
-        raise ValueError(f"{key!r} cannot name a signature")
+        raise ValueError(f"{key!r} cannot name a signature; use a string such as 'serving_default'")
     if not isinstance(function, Function):
         raise TypeError(
             f"The signature {key!r} must come from `tensorferry.runtime.function`; got {function!r}"

@@ -26,7 +26,8 @@ TABLES = (
 
 def refusal(node: NodeDef, reason: str) -> NotImplementedError:
     return NotImplementedError(
-        f"The node {node.name!r} ({node.op}) cannot be built into a function: {reason}"
+        f"The node {node.name!r} ({node.op}) cannot be built into a function: {reason}; "
+        "call that model on its own instead"
     )
 
 

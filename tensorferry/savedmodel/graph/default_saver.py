@@ -5,7 +5,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tensorferry.proto.saved_model_pb2 import MetaGraphDef
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.graph.editing import GraphEditor
 
 _COLLECTION = "variables"
@@ -23,7 +23,7 @@ def add_saver(meta_graph: MetaGraphDef) -> None:
     try:
         listed = VariableCollection.FromString(meta_graph.collection_def[_COLLECTION].SerializeToString())
     except DecodeError:
-        raise GraphError("the graph's list of variables is malformed") from None
+        raise malformed("the list of variables cannot be parsed") from None
     editor = GraphEditor(meta_graph.graph_def)
     prefix, everything = editor.add(f"{_SCOPE}/prefix", "Placeholder"), editor.add(_SCOPE, "NoOp")
     for number, variable in enumerate(listed.bytes_list.value):

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from tensorferry.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from tensorferry.proto.tensor_pb2 import DT_STRING
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import GraphError, malformed
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 
@@ -56,7 +56,7 @@ class GraphEditor:
 
     def function(self, name: str) -> FunctionDef:
         if name not in self._functions:
-            raise GraphError(f"the graph has no function {name!r}")
+            raise malformed(f"the graph has no function {name!r}")
         return self._functions[name]
 
     def origin(self, reference: str, through: Container[str] = ("Identity",)) -> NodeDef:
@@ -135,7 +135,7 @@ class GraphEditor:
         """Returns the function's results, and then a control input for each of its effects."""
         signature = function.signature
         if len(signature.input_arg) != len(data_inputs(call)):
-            raise GraphError(f"the node {call.name!r} calls {signature.name!r} with the wrong inputs")
+            raise malformed(f"the node {call.name!r} calls {signature.name!r} with the wrong inputs")
         arguments = dict(zip((each.name for each in signature.input_arg), call.input, strict=False))
         scope, controls = f"{call.name}/{signature.name}/", control_inputs(call)
 

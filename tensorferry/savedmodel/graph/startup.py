@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensorferry.proto.graph_pb2 import NodeDef
 from tensorferry.proto.saved_model_pb2 import MetaGraphDef
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.graph.editing import (
     CALLS,
     GraphEditor,
@@ -234,7 +234,7 @@ def _add_read(editor: GraphEditor, name: str, batch: NodeDef, index: str) -> Sto
     keys, partitions = (editor.origin(source).attr["value"].tensor.string_val for source in batch.input[1:3])
     types = batch.attr["dtypes"].list.type
     if not index.isdecimal() or int(index) >= min(len(keys), len(types)):
-        raise GraphError(f"the node {batch.name!r} has no output {index}")
+        raise malformed(f"the node {batch.name!r} has no output {index}")
     key = keys[int(index)]
     # A TensorProto may list fewer values than its shape needs. The last one then fills the rest.
     partition = partitions[min(int(index), len(partitions) - 1)] if partitions else b""

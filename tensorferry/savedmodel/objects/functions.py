@@ -7,7 +7,8 @@ from typing import Any
 from tensorferry.checkpoint.core.errors import quoted
 from tensorferry.printing import printable
 from tensorferry.proto.objects_pb2 import SavedObject
-from tensorferry.runtime import GraphError, Hook
+from tensorferry.runtime import Hook
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.objects.matching import Fit, Match
 from tensorferry.savedmodel.objects.parameters import Parameters, parameters_of, plain_name
 from tensorferry.savedmodel.objects.structures import Unsupported, components, described, leaves
@@ -168,7 +169,7 @@ def _by_name(trace: Trace, parameters: Parameters) -> dict[str | int, Any]:
     positional = dict(zip(parameters.names(len(trace.args)), trace.args, strict=True))
     expected = positional | {plain_name(name): each for name, each in trace.kwargs.items()}
     if len(expected) != len(trace.args) + len(trace.kwargs):
-        raise GraphError(f"two parameters of a function have one name, among {quoted(trace.kwargs)}")
+        raise malformed(f"two parameters of a function have one name, among {quoted(trace.kwargs)}")
     return expected
 
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from filesystems.errors import DataLossError, UnsupportedError
 from filesystems.ops import MIB
 from tensorferry.proto.objects_pb2 import SavedConcreteFunction, SavedObject, SavedObjectGraph
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.graph.editing import data_inputs, variable_name
 from tensorferry.savedmodel.graph.startup import Startup
 
@@ -25,19 +25,21 @@ class ObjectGraph:
         try:
             self._saved = SavedObjectGraph.FromString(serialized)
         except DecodeError:
-            raise DataLossError("The object graph is damaged, or nested too deeply", uri) from None
+            raise DataLossError(
+                "The object graph is damaged, or nested too deeply; fetch or export it again", uri
+            ) from None
         if len(self._saved.nodes) > MOST_OBJECTS:
             raise UnsupportedError(f"The object graph is over the limit of {MOST_OBJECTS:,} objects", uri)
         self._startup = startup
 
     def __getitem__(self, number: int) -> SavedObject:
         if not 0 <= number < len(self._saved.nodes):
-            raise GraphError(f"the object graph has no object {number}")
+            raise malformed(f"the object graph has no object {number}")
         return self._saved.nodes[number]
 
     def concrete_function(self, name: str) -> SavedConcreteFunction:
         if name not in self._saved.concrete_functions:
-            raise GraphError(f"the object graph has no function {name!r}")
+            raise malformed(f"the object graph has no function {name!r}")
         return self._saved.concrete_functions[name]
 
     def join_handles(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorferry.checkpoint.core.errors import quoted
 from tensorferry.proto.objects_pb2 import FunctionSpec
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.objects.structures import decode
 
 
@@ -43,7 +43,7 @@ def parameters_of(spec: FunctionSpec) -> Parameters:
         by_name = dict(zip(reversed(positional), reversed(defaults or ()), strict=False))
         by_name |= {plain_name(name): value for name, value in (keyword_defaults or {}).items()}
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise GraphError("a function's parameters are malformed") from None
+        raise malformed("a function's parameters cannot be read") from None
     return Parameters(positional, by_name)
 
 

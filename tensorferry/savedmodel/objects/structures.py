@@ -12,7 +12,7 @@ from tensorferry.proto.objects_pb2 import StructuredValue
 from tensorferry.proto.saved_model_pb2 import TypeSpecProto
 from tensorferry.proto.tensor_pb2 import DT_INT64
 from tensorferry.runtime.attributes import decode_tensor
-from tensorferry.runtime.errors import GraphError
+from tensorferry.runtime.errors import GraphError, malformed
 from tensorferry.savedmodel.specs import Component, Kind, PartialShape, TensorSpec, partial_shape
 
 _DEEPEST = 24
@@ -57,7 +57,7 @@ def decode(value: StructuredValue, depth: int = 0) -> Any:
             try:
                 return decode_tensor(content)
             except ValueError as error:
-                raise GraphError(f"a function has a bad default value: {error}") from None
+                raise malformed(f"a function has a bad default value: {error}") from None
     return content
 
 
@@ -121,7 +121,7 @@ def _named_tuple(saved: StructuredValue.NamedTuple, depth: int) -> tuple[Any, ..
         # `rename` replaces every field name that is not a plain identifier.
         kind: Any = collections.namedtuple(name, [pair.key for pair in saved.values], rename=True)  # type: ignore[misc]
     except (ValueError, SyntaxError):
-        raise GraphError(f"the named tuple {saved.name!r} has names that Python does not allow") from None
+        raise malformed(f"the named tuple {saved.name!r} has names that Python does not allow") from None
     named: tuple[Any, ...] = kind._make(members)
     return named
 

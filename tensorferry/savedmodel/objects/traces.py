@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorferry.dtypes import Array
-from tensorferry.runtime import GraphError, Hook, UnsupportedOpsError
+from tensorferry.runtime import Hook, UnsupportedOpsError
 from tensorferry.runtime.building.context import is_tracing
+from tensorferry.runtime.errors import malformed
 from tensorferry.runtime.graph import add_nodes
 from tensorferry.savedmodel.engines import Runner
 from tensorferry.savedmodel.objects.object_graph import ObjectGraph
@@ -71,7 +72,7 @@ class Traces:
         signature = self.editor.function(function).signature
         bound = self.objects.concrete_function(function).bound_inputs
         if argument_count + len(bound) != len(signature.input_arg):
-            raise GraphError(f"the function {function!r} does not take the inputs that were saved for it")
+            raise malformed(f"the function {function!r} does not take the inputs that were saved for it")
         captured = [self.tensor_of(number, depth) for number in bound]
         name = f"saved function {next(self._numbers)}"  # TensorFlow's own names have no spaces.
         feeds = [f"{name}/argument {index}" for index in range(argument_count)]

@@ -13,6 +13,7 @@ from tensorferry.proto.objects_pb2 import SavedObject as Saved
 from tensorferry.runtime import GraphError, UnsupportedOpsError
 from tensorferry.runtime.attributes import decode_tensor
 from tensorferry.runtime.building.context import is_tracing
+from tensorferry.runtime.errors import malformed
 from tensorferry.savedmodel.engines import Runner
 from tensorferry.savedmodel.graph.editing import variable_name
 from tensorferry.savedmodel.objects.functions import SavedFunction
@@ -173,7 +174,7 @@ def _new(number: int, path: str, traces: Traces) -> Any:
 def _constant(number: int, traces: Traces) -> Array:
     node = traces.editor.node(traces.tensor_of(number))
     if "value" not in node.attr:
-        raise GraphError(f"the node {node.name!r} is not a constant")
+        raise malformed(f"the node {node.name!r} is not a constant")
     return np.asarray(decode_tensor(node.attr["value"].tensor))
 
 

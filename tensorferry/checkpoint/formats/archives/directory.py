@@ -77,7 +77,9 @@ def data_offsets(source: Download | Excerpt, members: Sequence[Member]) -> list[
 def _checked(info: zipfile.ZipInfo, end: int, uri: str) -> Member:
     name, deflated = info.orig_filename, info.compress_type == zipfile.ZIP_DEFLATED
     if info.flag_bits & _ENCRYPTED or not (deflated or info.compress_type == zipfile.ZIP_STORED):
-        raise UnsupportedError(f"Member {name!r} is encrypted, or compressed other than by deflate", uri)
+        raise UnsupportedError(
+            f"Member {name!r} is encrypted, or compressed other than by deflate; zip it anew", uri
+        )
     if not 0 <= info.header_offset <= end - info.compress_size - LOCAL_HEADER.size:
         raise DataLossError(f"Member {name!r} overlaps another, as in a zip bomb", uri)
     if (

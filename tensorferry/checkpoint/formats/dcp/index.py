@@ -79,7 +79,9 @@ def _place(key: Any, info: Any) -> tuple[tuple[str, Shape | None], tuple[Place, 
             corner = None if index.get("offset") is None else shape_of(index["offset"], name)
             place = Place(within_folder(file), offset, size)
             return (name, corner), (place, bool(fields.get("transform_descriptors")))
-    raise DataLossError("The index has a malformed place, or a storage writer of another kind made it")
+    raise DataLossError(
+        "The index has a malformed place, or a storage writer of another kind made it; try it in PyTorch"
+    )
 
 
 def _path(name: str, path: Any) -> tuple[str | int, ...]:

@@ -105,7 +105,9 @@ class DcpReader(ViewReader):
         )
         # DCP saves over the same names, so only an unchanged index shows that the shards are its own.
         if by_shard and self.index_file and not self.index_file.is_current():
-            raise VersionMismatchError("The checkpoint was replaced after it was opened", self.index_file.uri)
+            raise VersionMismatchError(
+                "The checkpoint was replaced after it was opened; open it again", self.index_file.uri
+            )
         return {place: saved for each in found for place, saved in each.items()}
 
 

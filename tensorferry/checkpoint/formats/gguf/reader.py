@@ -71,7 +71,7 @@ def _read_file(uri: str) -> _File:
 def _shards(opened: _File, count: object) -> list[_File]:
     match = SHARD_SUFFIX.search(opened.uri)
     if not match or int(match[2]) != count or not 0 < int(match[1]) <= int(match[2]):
-        message = f"This is one of {count!r:.20} shards, whose names must end as in -00001-of-00002.gguf"
+        message = f"This is one of {count!r:.20} shards; give them names that end as in -00001-of-00002.gguf"
         raise DataLossError(message, opened.uri)
 
     def read_shard(number: int) -> _File:

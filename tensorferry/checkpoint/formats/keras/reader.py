@@ -76,7 +76,7 @@ def _decode_index(data: bytes) -> dict[str, set[str]]:
     """The groups that each shard holds. A large layer's group is spread over several."""
     weight_map = decode_object(data, "index").get("weight_map")
     if not isinstance(weight_map, dict):
-        raise DataLossError("The index has no weight_map from groups to file names")
+        raise DataLossError("This is not an index of shards: it has no weight_map from groups to file names")
     groups: dict[str, set[str]] = {}
     for group, shards in weight_map.items():
         for shard in shards if isinstance(shards, list) and shards else [shards]:

@@ -66,7 +66,7 @@ def _read_archive(file: Excerpt) -> Contents:
     for member, offset in zip(members, data_offsets(file, members), strict=True):
         name = member.name.removesuffix(MEMBER_SUFFIX)
         if name in contents.tensors:
-            raise DataLossError(f"Two members of the archive would both be named {name!r}")
+            raise DataLossError(f"Two members of the archive would both be named {name!r}; rename one")
         contents.storages.append(storage := Storage(name, 0, member.size, member.crc, offset, member))
         chunks = member_chunks(file, member, offset, window=_WINDOW_BYTES)
         contents.tensors[name] = _array(name, storage, chunks, type_is_noted=name in annex.types)
@@ -82,7 +82,9 @@ def _array(
         return Unreadable("file in another format than .npy")
     version, after = head[len(MAGIC) : len(MAGIC) + 2], len(MAGIC) + 2
     if version not in (b"\1\0", b"\2\0", b"\3\0"):
-        raise UnsupportedError(f"The array {name!r} is in an unknown version of the .npy format")
+        raise UnsupportedError(
+            f"The array {name!r} is in an unknown version of the .npy format; try reading it with NumPy"
+        )
     width = 2 if version == b"\1\0" else 4
     start = after + width + min(int.from_bytes(head[after : after + width], "little"), _MOST_HEADER_BYTES + 1)
     parse = np.lib.format.read_array_header_1_0 if width == 2 else np.lib.format.read_array_header_2_0

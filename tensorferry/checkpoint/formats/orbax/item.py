@@ -63,7 +63,9 @@ def read_item(folder: Folder, prefix: str) -> tuple[Any, Any]:
         raise DataLossError(f"The tree is over the limit of {limits.MAX_TENSORS} leaves")
     names = [each.name for each in entries if each.type in _ARRAY_KINDS and not each.is_skipped]
     if len(set(names)) < len(names):
-        raise DataLossError("Two arrays were saved under one dotted name, so one of them is lost")
+        raise DataLossError(
+            "Two arrays were saved under one dotted name, so one of them is lost; rename one, and save again"
+        )
     arrays = _arrays(folder, prefix, names, fields)
     leaves = [(each.path, _leaf(each, arrays, strings, key_kinds)) for each in entries]
     return _nested(leaves, 0) if leaves else {}, fields.get("custom_metadata")

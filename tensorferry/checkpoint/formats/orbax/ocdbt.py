@@ -114,7 +114,9 @@ class _Parser:
         body = self._body(manifest, _MANIFEST_MAGIC)
         body.take(_UUID_BYTES)
         if body.number():
-            raise UnsupportedError("The database has numbered manifests, which Orbax does not write")
+            raise UnsupportedError(
+                "The database has numbered manifests, which Orbax does not write; read it with TensorStore"
+            )
         body.numbers(2)  # The limits on inline values and on nodes.
         body.take(1)  # The arity of the tree of versions.
         if body.number():
@@ -149,7 +151,7 @@ class _Parser:
     def _collect(self, body: _Cursor, files: list[tuple[str, str]], keys: list[str]) -> None:
         sizes, kinds = body.numbers(len(keys)), body.numbers(len(keys))
         if not set(kinds) <= {0, 1}:
-            raise UnsupportedError("The database holds a value of an unknown kind")
+            raise UnsupportedError("The database holds a value of an unknown kind; try reading it with Orbax")
         expected = len(self.inline) + len(self.pointers) + len(keys)
         entries = list(zip(keys, sizes, kinds, strict=True))
         apart = {key: size for key, size, kind in entries if kind}
@@ -166,7 +168,9 @@ class _Parser:
         header = _Cursor(without_crc(memoryview(data), "A node of the database")[12:])
         version, compression = header.numbers(2)
         if version or compression > 1:
-            raise UnsupportedError(f"OCDBT version {version} with compression {compression} is not supported")
+            raise UnsupportedError(
+                f"OCDBT version {version} with compression {compression} is not supported; try it in Orbax"
+            )
         if not compression:
             return _Cursor(header.rest())
         # Room for the worst case is cheap: the system gives memory only to the pages that are written.

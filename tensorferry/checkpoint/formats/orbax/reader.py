@@ -124,7 +124,9 @@ class OrbaxReader:
 
 def _require_current(index: SmallFile) -> None:
     if not index.is_current():
-        raise VersionMismatchError("The checkpoint was replaced or removed after it was opened", index.uri)
+        raise VersionMismatchError(
+            "The checkpoint was replaced or removed after it was opened; open it again", index.uri
+        )
 
 
 def _read_step(folder: Folder, fields: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -149,12 +151,14 @@ def _read_step(folder: Folder, fields: Mapping[str, Any]) -> tuple[Any, dict[str
     if unknown:
         listed = quoted(f"{name}: {handlers[name]}" if name in handlers else name for name in sorted(unknown))
         if not items:
-            raise UnsupportedError(f"None of the step's items is a tree with a {TREE_INDEX}: {listed}")
+            raise UnsupportedError(
+                f"None of the step's items is a tree with a {TREE_INDEX}: {listed}; read it with Orbax"
+            )
         warnings.warn(
             f"{folder.uri!r} has items that are neither trees nor JSON; left out: {listed}", stacklevel=2
         )
     if not items:
-        raise DataLossError("The step holds no items")
+        raise DataLossError("The step holds no items; open another step")
     return items[_LONE_ITEM] if names == {_LONE_ITEM} else items, metadata
 
 

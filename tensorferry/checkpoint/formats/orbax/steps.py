@@ -27,7 +27,8 @@ def step_for(folder: str, names: Sequence[str]) -> str | None:
         return folder
     if MANIFEST in names:
         raise UnsupportedError(
-            f"This OCDBT database has no {TREE_INDEX}: an early Orbax wrote it, or the save did not finish",
+            f"This OCDBT database has no {TREE_INDEX}: an early Orbax wrote it, or the save did not finish; "
+            "save it again with a current Orbax",
             folder,
         )
     numbered = [(name, match) for name in names if (match := _STEP.fullmatch(_TEMPORARY.sub("", name)))]

@@ -70,9 +70,9 @@ def check_storable(codes: Mapping[str, int]) -> None:
         advice = "leave them out, as by converting the weights only"
         raise TypeError(f"safetensors has no {kinds} type, so it cannot hold {quoted(refused)}; {advice}")
     if refused := [name for name in codes if name == _METADATA or not is_unicode(name)]:
-        raise ValueError(f"safetensors cannot hold a tensor named {quoted(refused)}")
+        raise ValueError(f"safetensors cannot hold a tensor named {quoted(refused)}; rename it")
     if len(codes) > limits.MAX_TENSORS:
-        raise ValueError(f"{len(codes)} tensors are over the limit of {limits.MAX_TENSORS}")
+        raise ValueError(f"{len(codes)} tensors are over the limit of {limits.MAX_TENSORS}; save fewer")
 
 
 def storage_order(codes: Mapping[str, int]) -> list[str]:

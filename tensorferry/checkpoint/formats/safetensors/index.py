@@ -32,7 +32,7 @@ def decode_index(data: bytes) -> Index:
     fields = decode_object(data, "index")
     weight_map, metadata = fields.get("weight_map"), fields.get("metadata") or {}
     if not isinstance(weight_map, dict) or not all(isinstance(file, str) for file in weight_map.values()):
-        raise DataLossError("The index has no weight_map from tensors to file names")
+        raise DataLossError("This is not an index of shards: it has no weight_map from tensors to file names")
     if not isinstance(metadata, dict):
         raise DataLossError("The index's metadata is not a JSON object")
     files = {file: within_folder(file) for file in set(weight_map.values())}

@@ -133,7 +133,7 @@ def _write(
 def _commit_shards(uri: str, count: int, write: Callable[[_Shards], Index], options: SaveOptions) -> None:
     """Have `write` make `count` files of the given names beside `uri`, then commit the index it returns."""
     if count > limits.MAX_SHARDS:
-        raise ValueError(f"{count} shards are over the limit of {limits.MAX_SHARDS}")
+        raise ValueError(f"{count} shards are over the limit of {limits.MAX_SHARDS}; make them larger")
     steps = Commit.prepare(uri, uri, _shards_of, current_index(uri), options, _strays(uri))
     names = {
         name: replace(options, access_like=predecessor(steps.predecessors, shard))

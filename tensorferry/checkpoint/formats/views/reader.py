@@ -73,7 +73,7 @@ class Contents:
                 continue
             dtype = dtypes.to_numpy(noted) if type(noted) is int and dtypes.has_numpy(noted) else None
             if dtype is None or dtype.hasobject or dtype.itemsize != view.dtype.itemsize:
-                raise UnsupportedError(f"Tensor {name!r} has a type that this release does not know")
+                raise UnsupportedError(f"Tensor {name!r} has a type that this release does not know; upgrade")
             self.tensors[name] = replace(view, dtype=dtype)
 
 

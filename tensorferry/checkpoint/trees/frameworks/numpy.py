@@ -56,10 +56,10 @@ def _convert(leaf: Any) -> Array:
     shape, dtype = getattr(leaf, "shape", None), getattr(leaf, "dtype", None)
     is_known = shape is not None and all(isinstance(size, int) for size in shape)  # Dask's may have NaN.
     if is_known and tuple(leaf.shape) != array.shape:
-        raise TypeError(f"it is a {name} of shape {shape}, but converts to the shape {array.shape}")
+        raise TypeError(f"it is a {name} of shape {shape}, but converts to {array.shape}; pass an array")
     if isinstance(dtype, np.dtype):
         if dtypes.from_numpy(dtype) != dtypes.from_numpy(array.dtype):
-            raise TypeError(f"it is a {name} of dtype {dtype}, but converts to {array.dtype}")
+            raise TypeError(f"it is a {name} of dtype {dtype}, but converts to {array.dtype}; pass an array")
     elif _has_missing_values(leaf):
         raise TypeError(f"it is a {name} with missing values, which an array cannot hold; fill them first")
     if shape is None or dtype is None or _has_labels(leaf):

@@ -131,7 +131,7 @@ def _numpy_dtype(tensor: Any) -> DType:
     if name in _CARRIERS:
         importlib.import_module("ml_dtypes")  # It teaches NumPy these names, and is slow to import.
     elif name not in _PLAIN:
-        raise TypeError(f"a checkpoint has no type for {tensor.dtype}")
+        raise TypeError(f"a checkpoint has no type for {tensor.dtype}; convert it first")
     return np.dtype(name)
 
 
