@@ -37,6 +37,14 @@ def test_a_file_of_another_kind_is_not(tmp_path, name):
     assert advice_on_loading(tmp_path / name) == ["check the path, and that the file is complete"]
 
 
+@pytest.mark.parametrize(("name", "suffix"), [("m", ".data-00000-of-00001"), ("m.safetensors", "")])
+def test_a_failed_checksum_is_to_be_fetched_again(tmp_path, name, suffix):
+    ferry.save(tmp_path / name, {"w": np.zeros(100)})
+    file = tmp_path / (name + suffix)
+    file.write_bytes(file.read_bytes()[:-1] + b"\1")
+    assert advice_on_loading(tmp_path / name) == [FETCH_AGAIN]
+
+
 def test_a_file_past_a_limit_is_to_be_doubted(tmp_path):
     (tmp_path / "m.gguf").write_bytes(b"GGUF\3\0\0\0" + b"\x7f" * 16)
     (advice,) = advice_on_loading(tmp_path / "m.gguf")

@@ -8,7 +8,7 @@ from typing import Any
 from filesystems.errors import DataLossError, VersionMismatchError
 from filesystems.transfer import Progress
 from tensorferry.checkpoint.core import boxes
-from tensorferry.checkpoint.core.errors import quoted
+from tensorferry.checkpoint.core.errors import advising, quoted
 from tensorferry.checkpoint.core.reader import Request, Spec, require_readable, target_of
 from tensorferry.checkpoint.storage.fetch import Fetch
 from tensorferry.checkpoint.storage.pieces import DataFiles, Piece
@@ -54,7 +54,7 @@ class PieceReader:
             if out.size:
                 fetch.add(piece, None if box is None or box == boxes.whole(piece.shape) else box, out)
             arrays.append(out)
-        with explaining_missing(self.index_file):
+        with advising(), explaining_missing(self.index_file):
             fetch.run(progress)
         return arrays
 
@@ -72,7 +72,7 @@ class PieceReader:
         self, pieces: Sequence[Piece], window_bytes: int, progress: Progress | None
     ) -> Iterator[memoryview]:
         """The pieces' bytes, end to end, verified as in `scan`."""
-        with explaining_missing(self.index_file):
+        with advising(), explaining_missing(self.index_file):
             yield from scan(self._data, pieces, window_bytes, {}, progress)
 
     def close(self) -> None:
@@ -95,5 +95,5 @@ def explaining_missing(index_file: SmallFile | None) -> Iterator[None]:
     except NO_SUCH_FILE as error:
         if index_file and index_file.is_current():
             raise DataLossError("A shard of the checkpoint is missing", error.filename) from error
-        message = "The checkpoint was replaced or removed after it was opened"
+        message = "The checkpoint was replaced or removed after it was opened; open it again"
         raise VersionMismatchError(message, index_file.uri if index_file else error.filename) from error

@@ -94,7 +94,7 @@ class Folder:
             ) from None
         if missing := sorted(set(keys) - checkpoint.keys()):
             raise fs.DataLossError(
-                f"The graph restores {quoted(missing)}, which the checkpoint lacks", prefix
+                f"The graph restores {quoted(missing)}, which the checkpoint lacks; export it again", prefix
             )
         stored = sum(entry.size for entry in parallel_map(fs.stat, checkpoint.files[1:]))
         if stored < sum(tensor.nbytes for tensor in checkpoint.values()):

@@ -53,7 +53,8 @@ def _from_text(data: bytes, kind: type[M], uri: str) -> M:
         )
     except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
         place = f" (line {error.GetLine()})" if isinstance(error, text_format.ParseError) else ""
-        message = f"The file is damaged, cut short, or not a {kind.__name__}{place}"
+        advice = "check the path, or fetch it again"
+        message = f"The file is damaged, cut short, or not a {kind.__name__}{place}; {advice}"
         raise DataLossError(message, uri) from None  # The parser's error quotes the untrusted file.
 
 

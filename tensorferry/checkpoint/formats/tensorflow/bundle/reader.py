@@ -10,7 +10,7 @@ from filesystems.ops import MIB
 from filesystems.transfer import Progress
 from tensorferry.checkpoint.core import boxes
 from tensorferry.checkpoint.core.boxes import Box
-from tensorferry.checkpoint.core.errors import blaming, refuse_lfs_pointer
+from tensorferry.checkpoint.core.errors import advising, blaming, refuse_lfs_pointer
 from tensorferry.checkpoint.core.reader import Request, require_readable, target_of
 from tensorferry.checkpoint.formats.tensorflow import records
 from tensorferry.checkpoint.formats.tensorflow.bundle import encoded
@@ -69,7 +69,7 @@ class BundleReader:
             each for number, request in enumerate(others) for each in self._placements(number, request)
         ]
         pieces = [*packs.pieces, *(piece for _, piece, _, _ in placements)]
-        with self._explaining(pieces):
+        with advising(), self._explaining(pieces):
             allocation = sum(pack.size for pack in packs.pieces) + sum(map(self._allocation, others))
             with self._checking_sizes(pieces, allocation):
                 arrays = [target_of(request, self.specs[request.name]) for request in others]
@@ -80,7 +80,7 @@ class BundleReader:
 
     def verify(self, progress: Progress | None = None) -> bool:
         pieces = self._stored_pieces()
-        with self._explaining(pieces):
+        with advising(), self._explaining(pieces):
             for _ in self._scan(pieces, VERIFY_WINDOW, progress):
                 pass
         return True
@@ -92,13 +92,13 @@ class BundleReader:
     def checked_pieces(self) -> list[Piece]:
         """Every piece in storage order, once the shards are known to be long enough for them."""
         pieces = self._stored_pieces()
-        with self._explaining(pieces):
+        with advising(), self._explaining(pieces):
             self._data.check_sizes(pieces)
         return pieces
 
     def stored_bytes(self, pieces: Sequence[Piece], progress: Progress | None) -> Iterator[memoryview]:
         """The pieces' bytes as they are stored, end to end, verified as in `scan`."""
-        with self._explaining(pieces):
+        with advising(), self._explaining(pieces):
             yield from self._scan(pieces, COPY_WINDOW, progress)
 
     def stored_boxes(self, name: str) -> list[Box]:
@@ -205,7 +205,9 @@ class BundleReader:
 
     def _require_current(self) -> None:
         if not self._index_file.is_current():
-            raise VersionMismatchError("The checkpoint was replaced or removed after it was opened", self.uri)
+            raise VersionMismatchError(
+                "The checkpoint was replaced or removed after it was opened; open it again", self.uri
+            )
 
     @contextlib.contextmanager
     def _explaining(self, pieces: Sequence[Piece]) -> Iterator[None]:
