@@ -3,6 +3,7 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from tensorferry.runtime.building.binding import PYTHON_VALUES, known_of
 from tensorferry.runtime.building.body import Resource, Symbol
 from tensorferry.runtime.building.context import is_tracing
 from tensorferry.runtime.building.known import Known, Shape
+from tensorferry.runtime.building.literals import literal
 from tensorferry.runtime.building.nodes import apply_op
 from tensorferry.runtime.building.prototypes import Prototype, prototype_of
 from tensorferry.runtime.values import as_tensor
@@ -138,7 +140,10 @@ def _binary(op: str | _Binary, /, *, reflected: bool = False, **by_kind: str | _
     def operator(self: "Operators", other: Any) -> Any:
         _refuse_misread(other, self)
         chosen, operands = by_kind.get(self.dtype.kind, op), (other, self) if reflected else (self, other)
-        return apply(chosen, *operands) if isinstance(chosen, str) else chosen(*operands)
+        result = apply(chosen, *operands) if isinstance(chosen, str) else chosen(*operands)
+        joins_strings = chosen == "Add" and not isinstance(self, Handle) and not isinstance(other, Handle)
+        is_python = isinstance(self, _PythonScalar) and isinstance(other, (_PythonScalar, *PYTHON_VALUES))
+        return _as_python_scalar(result) if joins_strings or is_python else result
 
     return operator
 
@@ -168,10 +173,22 @@ def _divide(*operands: Any) -> Any:
     return apply("RealDiv", *operands)
 
 
-def _floor_divide_floats(left: Any, right: Any) -> Any:
-    """`FloorDiv` rounds the quotient first, so it makes `1 // 0.1` ten, where Python and NumPy give nine."""
-    whole = apply("Round", apply("RealDiv", apply("Sub", left, apply("FloorMod", left, right)), right))
-    return apply("SelectV2", apply("IsFinite", whole), whole, apply("FloorDiv", left, right))
+def _floor_divide(left: Any, right: Any) -> Any:
+    """As in NumPy. For floats `FloorDiv` rounds the quotient first, so it makes `1 // 0.1` ten, not nine."""
+    dtype, *others = {each.dtype for each in (left, right) if hasattr(each, "dtype")}
+    if others or "float" not in dtype.name:
+        return apply("FloorDiv", left, right)
+    code, wide = dtypes.from_numpy(dtype), np.float64 if dtype == np.float64 else np.float32
+    x, y = (each if hasattr(each, "dtype") else literal(each, code) for each in (left, right))
+    x, y = (apply("Cast", each, DstT=wide) for each in (x, y))
+    remainder = apply("Mod", x, y)
+    is_too_high = (remainder != 0) & ((remainder < 0) != (y < 0))
+    near = apply("Sub", apply("RealDiv", apply("Sub", x, remainder), y), is_too_high.astype(wide))
+    below = apply("Floor", near)
+    whole = apply("SelectV2", apply("Sub", near, below) > 0.5, below + 1, below)
+    # For a division by zero, and for the sign of a zero. Halving keeps a fraction from rounding up to one.
+    special = apply("Floor", apply("RealDiv", x, y) * 0.5)
+    return apply("Cast", apply("SelectV2", (y == 0) | (near == 0), special, whole), DstT=dtype)
 
 
 def _multiply_matrices(left: Any, right: Any) -> Any:
@@ -193,7 +210,7 @@ class Operators:
     __sub__, __rsub__ = _both_ways("Sub")
     __mul__, __rmul__ = _both_ways("Mul")
     __truediv__, __rtruediv__ = _both_ways(_divide)
-    __floordiv__, __rfloordiv__ = _both_ways("FloorDiv", f=_floor_divide_floats)
+    __floordiv__, __rfloordiv__ = _both_ways(_floor_divide)
     __matmul__, __rmatmul__ = _both_ways(_multiply_matrices)
     __mod__, __rmod__ = _both_ways("FloorMod")
     __pow__, __rpow__ = _both_ways("Pow")
@@ -275,6 +292,16 @@ class Tensor(Operators):
     def _known(self) -> Known:
         return self._symbol.known
 
+    def __getitem__(self, subscript: Any) -> Any:
+        result = super().__getitem__(subscript)
+        items = subscript if isinstance(subscript, tuple) else (subscript,)
+        picks_one = not any(isinstance(each, slice | EllipsisType | None) or _rank(each) for each in items)
+        return _as_python_scalar(result) if picks_one and self.dtype == dtypes.STRING else result
+
+    def __iter__(self) -> Iterator[Any]:
+        rows = super().__iter__()
+        return map(_as_python_scalar, rows) if self.dtype == dtypes.STRING else rows
+
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> NoReturn:
         refuse_value(self)
 
@@ -283,6 +310,21 @@ class Tensor(Operators):
 
     def __repr__(self) -> str:
         return f"<Tensor {self._known}>"
+
+
+class _PythonScalar(Tensor):
+    """In an eager call this is a `bytes`, as NumPy gives for one string, or a `bool` from comparing those."""
+
+    def __invert__(self) -> Any:
+        raise TypeError(
+            "In an eager call, comparing single strings gives Python's `bool`, and `~True` is -2. "
+            "Write `a != b` for `~(a == b)`, or use `raw_ops.LogicalNot`"
+        )
+
+
+def _as_python_scalar(result: Any) -> Any:
+    may_be_scalar = isinstance(result, Tensor) and not result.shape
+    return _PythonScalar(result._symbol) if may_be_scalar else result
 
 
 def refuse_value(tensor: Operators) -> NoReturn:

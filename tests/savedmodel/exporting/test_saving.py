@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -75,6 +76,7 @@ def test_operators_mean_what_they_do_in_numpy(loaders, tmp_path):
             *((x > 0) & (x <= 1), ~(x < 0) | (x >= 2), (x == x[0]) ^ (x != 1), matrix[:, 0] < x),
             *(x @ matrix, matrix.T @ x[0], x[0] @ matrix, x[0] @ x[1], x[None] @ matrix),
             *(x[-1, ::-1], x[..., None, 1:], x[n[0], n[0] :], x[n[:1]], *n, text + b"!", text == b"a"),
+            *(~(text[:1] == b"a"), ~(text[0] == text), ~(text[0, ...] == b"a"), text[0] != b"a"),
         )
 
     inputs = {
@@ -87,6 +89,24 @@ def test_operators_mean_what_they_do_in_numpy(loaders, tmp_path):
         answers = loaders[name](tmp_path)("f", **inputs)
         for index, expected in enumerate(operators(**inputs)):
             assert_same(answers[f"output_{index}"], np.asarray(expected))
+
+
+def test_floor_division_is_numpys_at_the_edges(loaders, tmp_path):
+    edges = [0.0, 0.1, 0.7, 1.0, 3.0, 1000.0, 2**-10, np.inf]
+    values = np.array([*edges, *(-each for each in edges), np.nan])
+    types = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16]
+
+    def quotients(x):
+        return [(x.astype(each)[:, None] // x.astype(each)).astype(np.float64) for each in types]
+
+    ferry.save_model(tmp_path, {"f": function(quotients, ["float64[?]"])})
+    with np.errstate(all="ignore"):
+        expected = np.array(quotients(values))
+    for name in LOADERS:
+        answers = loaders[name](tmp_path)("f", x=values)
+        found = np.array([answers[f"output_{index}"] for index in range(len(types))])
+        np.testing.assert_array_equal(found, expected, name)
+        np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]), name)
 
 
 def stateful():
