@@ -31,7 +31,7 @@ from tensorferry.savedmodel.storage.folder import Folder, folder_of
 from tensorferry.savedmodel.storage.links import check_links, refuse_shared_folders
 
 _FINGERPRINT = "fingerprint.pb"
-_COMPANIONS = (_FINGERPRINT, "keras_metadata.pb", "assets/", "assets.extra/", "debug/")
+_COMPANIONS = (_FINGERPRINT, "keras_metadata.pb", "tfhub_module.pb", "assets/", "assets.extra/", "debug/")
 
 
 def write_saved_model(

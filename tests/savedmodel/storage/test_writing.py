@@ -47,6 +47,14 @@ def test_a_copy_goes_through_a_bucket_and_back(scorer, gcs_folder, tmp_path, ten
     assert not (tmp_path / "back/train.log").exists()
 
 
+def test_a_hub_module_stays_one(scorer, tmp_path):
+    (scorer / "tfhub_module.pb").write_bytes(b"\x08\x03")
+    ferry.copy(scorer, tmp_path / "copied")
+    ferry.load_saved_model(scorer).save(tmp_path / "saved")
+    for folder in "copied", "saved":
+        assert (tmp_path / folder / "tfhub_module.pb").read_bytes() == b"\x08\x03"
+
+
 def test_the_graph_file_is_written_last(scorer, created):
     ferry.copy(scorer, "watched://copied")
     assert (len(created), created[-1]) == (5, "copied/saved_model.pb")
