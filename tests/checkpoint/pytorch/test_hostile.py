@@ -1,15 +1,19 @@
 """A pickle is only ever data, and one that is made to waste time or memory is refused."""
 
+import io
 import os
 import pickle
+import pickletools
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 
 import filesystems as fs
 import tensorferry as ferry
+from tensorferry.checkpoint.formats.pytorch import layouts, pickles, tree
 from tests.checkpoint.pytorch.helpers import rezip
 
 DOUBLING = b"]q\0" + b"".join(b"0(h\0h\0tq\0" for _ in range(60))
@@ -51,6 +55,63 @@ def test_nothing_is_imported_or_called(tmp_path):
 def test_a_hostile_pickle_is_refused(tmp_path, data, message):
     with pytest.raises(fs.DataLossError, match=message):
         ferry.load(with_pickle(tmp_path, lambda _: data))
+
+
+def text(value):
+    return pickle.dumps(value, 2)[2:-3]
+
+
+def repeated(shared, use=b"h\0"):
+    return shared + b"q\0](" + use * 5000 + b"e."
+
+
+MODULE = ["_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"]
+ODD_SET = b"\x8f(" + b"N" * 5000 + b")\x90"
+ODD_MODULE = b"}(" + b"}".join(map(text, MODULE)) + ODD_SET + b"u"
+LETTERS = pickletools.optimize(pickle.dumps(np.full(1000, b"a"), 3))[2:-1]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (
+            text("x" * 50_000) + b"0](" + b"N" * 50 + b"eq\0](" + b"h\0" * 200 + b"e.",
+            "limit is 1\\d{3} values",
+        ),
+        (repeated(text("x" * 5000 + "\ud800")), "repeats its objects"),
+        (repeated(b"\x8b" + (5000).to_bytes(4, "little") + b"\1" * 5000), "repeats its objects"),
+        (b"cm\nM\nq\1" + repeated(ODD_MODULE, b"h\1)Rh\0b"), "256 times its size"),
+        (b"cbuiltins\nset\nq\1]q\0\x85q\2h\0(" + b"h\1h\2R" * 1000 + b"e.", "256 times its size"),
+        (LETTERS + b"q\0](" + b"h\0" * 200 + b"e.", "256 times its size"),
+        (b"c_codecs\nencode\n" + text("\u20ac") + text("latin1") + b"\x86R.", "malformed"),
+        (b"(" + text("storage") + b"ctorch\nFloatStorage\n" + text("0" * 201) + b"NK\1tQ.", "200 characters"),
+    ],
+    ids=["padded", "bad text", "long number", "module", "set in itself", "strings", "bad bytes", "long key"],
+)
+def test_no_work_on_a_pickle_goes_uncounted(tmp_path, monkeypatch, data, message):
+    if "values" in message:
+        monkeypatch.setattr(tree, "_FREE_NODES", 1000)
+    with pytest.raises(fs.DataLossError, match=message):
+        ferry.load(with_pickle(tmp_path, lambda _: data))
+
+
+def test_deflating_buys_few_instructions(tmp_path, monkeypatch):
+    monkeypatch.setattr(layouts, "_FREE_STEPS", 0)
+    with pytest.raises(fs.DataLossError, match=r"limit of \d+ instructions"):
+        ferry.load(with_pickle(tmp_path, lambda _: b"N0" * 10_000 + b"N.", zipfile.ZIP_DEFLATED))
+
+
+def test_a_real_file_pays_its_own_way(tmp_path, monkeypatch):
+    monkeypatch.setattr(layouts, "_FREE_STEPS", 0)
+    monkeypatch.setattr(tree, "_FREE_NODES", 0)
+    weights, losses = {f"w{index}": torch.ones(1) for index in range(20)}, [0.5] * 2000
+    torch.save({"a": weights, "b": weights, "losses": [losses] * 3, "gaps": [None] * 500}, tmp_path / "m.pt")
+    assert len(ferry.load(tmp_path / "m.pt")) == 2 * len(weights) + 3 * len(losses)
+
+
+def test_equal_texts_are_parsed_as_one_object():
+    first, second = pickles.parse(io.BytesIO(text("long key") * 2 + b"\x86."))
+    assert first is second
 
 
 @pytest.mark.parametrize("key", [DOUBLING, b")" + b"\x85" * 200_000], ids=["doubling", "deep"])

@@ -10,7 +10,7 @@ from tensorferry.checkpoint.formats.archives.directory import read_directory
 from tensorferry.checkpoint.formats.archives.excerpt import Excerpt
 from tensorferry.checkpoint.formats.archives.members import read_member
 from tensorferry.checkpoint.formats.pytorch.leaves import element_type
-from tensorferry.checkpoint.formats.pytorch.pickles import Global, parse
+from tensorferry.checkpoint.formats.pytorch.pickles import Global, parse, parse_counting
 from tensorferry.checkpoint.formats.pytorch.types import STORAGE_TYPES
 from tensorferry.checkpoint.formats.views.view import Storage, Unreadable, View
 
@@ -19,6 +19,10 @@ _COUNT_BYTES = 8
 _FIRST_READ_BYTES = 128 << 10
 _FREE_PICKLE_BYTES = 64 << 10
 """A deflated pickle may always grow to this. Each of its bytes can become an object of 250."""
+_FREE_STEPS = 1_000_000
+_STEPS_PER_STORED_BYTE = 4
+"""Only a deflated pickle can have more than one. PyTorch never deflates it, but other tools may."""
+_LONGEST_KEY = 200
 _CARRIERS = {
     "UntypedStorage": "uint8",
     **dict.fromkeys(("QInt8Storage", "QUInt8Storage", "QUInt4x2Storage", "QUInt2x4Storage"), "uint8"),
@@ -32,6 +36,7 @@ class Saved(NamedTuple):
 
     parsed: Any
     pickle_bytes: int
+    instructions: int
     storages: list[Storage]
 
 
@@ -60,8 +65,11 @@ def read_zip(archive: Excerpt, shard: int) -> Saved:
 
     most_bytes = min(_FREE_PICKLE_BYTES + limits.MAX_EXPANSION * pickled.stored_size, limits.MAX_INDEX_BYTES)
     data = read_member(archive, pickled, most_bytes, checked=checked)
-    parsed = parse(io.BytesIO(data), lambda reference: _resolve(reference, storage_for, order == b"big"))
-    return Saved(parsed, len(data), list(storages.values()))
+    most_steps = min(_FREE_STEPS + _STEPS_PER_STORED_BYTE * pickled.stored_size, limits.MAX_PICKLE_STEPS)
+    parsed, instructions = parse_counting(
+        io.BytesIO(data), lambda reference: _resolve(reference, storage_for, order == b"big"), most_steps
+    )
+    return Saved(parsed, len(data), instructions, list(storages.values()))
 
 
 def read_legacy(file: Excerpt, shard: int) -> Saved:
@@ -88,10 +96,12 @@ def _parse_legacy(stream: io.BytesIO, file_size: int, shard: int) -> Saved:
     def storage_for(key: str, size: int) -> Storage:
         return storages.setdefault(key, Storage(key, shard, size))
 
-    parsed, keys = parse(stream, lambda reference: _resolve(reference, storage_for, False)), parse(stream)
-    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)) or sorted(keys) != sorted(
-        storages
-    ):
+    parsed, instructions = parse_counting(
+        stream, lambda reference: _resolve(reference, storage_for, False), limits.MAX_PICKLE_STEPS
+    )
+    keys = parse(stream)
+    are_texts = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
+    if not are_texts or len(keys) != len(storages) or set(keys) != storages.keys():
         raise DataLossError("The list of storages does not match those that the tensors use")
     end = stream.tell()
     for key in keys:
@@ -99,7 +109,7 @@ def _parse_legacy(stream: io.BytesIO, file_size: int, shard: int) -> Saved:
         end += _COUNT_BYTES + storages[key].size
     if end > file_size:
         raise DataLossError(f"The file is cut short: its storages end past its {file_size} bytes")
-    return Saved(parsed, stream.tell(), list(storages.values()))
+    return Saved(parsed, stream.tell(), instructions, list(storages.values()))
 
 
 def _resolve(reference: Any, storage_for: Callable[[str, int], Storage], big_endian: bool) -> Any:
@@ -107,6 +117,8 @@ def _resolve(reference: Any, storage_for: Callable[[str, int], Storage], big_end
         case ("module", Global() as kind, *_):  # The old layout kept the source of each module's class.
             return kind
         case ("storage", Global(kind), str(key), _, int(count), *rest) if 0 <= count <= limits.MAX_ELEMENTS:
+            if len(key) > _LONGEST_KEY:
+                raise DataLossError(f"The name of a storage is over the limit of {_LONGEST_KEY} characters")
             short_name = kind.rpartition(".")[2]
             dtype = element_type(Global(STORAGE_TYPES.get(short_name) or _CARRIERS.get(short_name, "")))
             if isinstance(dtype, Unreadable):

@@ -10,7 +10,7 @@ import numpy as np
 from filesystems.errors import DataLossError
 from tensorferry import dtypes
 from tensorferry.checkpoint.core.boxes import Shape, checked_shape
-from tensorferry.checkpoint.formats.pytorch.pickles import Call, Global, as_dict, set_members
+from tensorferry.checkpoint.formats.pytorch.pickles import Call, Global, as_dict, is_plain_key, set_members
 from tensorferry.checkpoint.formats.pytorch.types import READABLE
 from tensorferry.checkpoint.formats.views.view import Unreadable, View, require_unicode
 from tensorferry.checkpoint.trees.objects.base import Converted
@@ -24,6 +24,7 @@ _WRAPPERS = frozenset(
 _FROM_TYPE = frozenset({"torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_type_v2"})
 _REBUILD = "torch._utils._rebuild_"
 _MOST_WRAPPERS = 4
+_MOST_ARGUMENTS = 8
 _FLAGS = frozenset({"conj", "neg"})
 _EARLIEST_TENSOR = re.compile(r"torch\.(cuda\.)?[A-Z][a-z]+Tensor")
 _NUMPY_TYPE = re.compile(r"b1|[iu][1248]|f[248]|c8|c16|[SU][1-9][0-9]{0,7}")
@@ -39,6 +40,8 @@ def tensor_of(value: Any, name: str) -> View | Unreadable | None:
                 if kind not in _PLAIN_CLASSES:  # A subclass can give the stored values any meaning.
                     return Unreadable(kind)
                 value = Call(rebuild, args)
+            case _:
+                break
     return value if isinstance(value, View) else _rebuilt(value, name) if isinstance(value, Call) else None
 
 
@@ -81,7 +84,9 @@ def setting_of(value: Any) -> Converted | None:
             return Converted("torch.device", kind)
         case Call("torch.device", (str(kind), int(number))) if 0 <= number < 2**16:
             return Converted("torch.device", f"{kind}:{number}")
-    return None if (members := set_members(value)) is None else Converted("builtins.set", members)
+    members = set_members(value)
+    is_plain = members is not None and all(map(is_plain_key, members))
+    return Converted("builtins.set", members) if is_plain else None
 
 
 def _rebuilt(call: Call, name: str) -> View | Unreadable | None:
@@ -90,7 +95,7 @@ def _rebuilt(call: Call, name: str) -> View | Unreadable | None:
             case (View() as storage, start, shape, strides) if _EARLIEST_TENSOR.fullmatch(call.name):
                 return _view(name, storage, storage.dtype, start, shape, strides)
         return None
-    match call.name.removeprefix(_REBUILD), call.args:
+    match call.name.removeprefix(_REBUILD), call.args[:_MOST_ARGUMENTS]:
         case "tensor" | "tensor_v2", (View() as storage, start, shape, strides, *rest):
             return _view(name, storage, storage.dtype, start, shape, strides, *rest[2:3])
         case "tensor_v3", (View() as storage, start, shape, strides, _, _, torch_type, *rest):
@@ -131,8 +136,11 @@ def bytes_of(value: Any) -> bytes | None:
             return value.encode(errors="replace")
         case Call("builtins.bytes" | "builtins.bytearray", ()):
             return b""
-        case Call("_codecs.encode", (str(text), "latin1")) if text.isascii() or max(text) <= "\xff":
-            return text.encode("latin-1")
+        case Call("_codecs.encode", (str(text), "latin1")):
+            try:
+                return text.encode("latin-1")
+            except UnicodeEncodeError:
+                raise DataLossError("Some bytes in the pickle are malformed") from None
     return None
 
 

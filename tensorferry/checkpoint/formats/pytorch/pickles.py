@@ -18,9 +18,9 @@ _RENAMED_MODULES = {
 }
 _LITERALS = frozenset({
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"),
-    *("UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"),
     *("SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"),
 })  # fmt: skip
+_TEXTS = frozenset({"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +44,23 @@ class Call:
     """Kept by `as_dict`, since a pickle can refer to one large mapping any number of times."""
 
 
-def parse(stream: io.BytesIO, persistent: Callable[[Any], Any] | None = None) -> Any:
-    """The next pickle: scalars, lists and tuples, with `Call` and `Global` for all else, dicts included.
+def parse(stream: io.BytesIO) -> Any:
+    """The next pickle: scalars, lists and tuples, with `Call` and `Global` for all else, dicts included."""
+    return parse_counting(stream, None, limits.MAX_PICKLE_STEPS)[0]
+
+
+def parse_counting(stream: io.BytesIO, persistent: Callable[[Any], Any] | None, most: int) -> tuple[Any, int]:
+    """As `parse`, and also the number of instructions, of which there may be `most`.
 
     `persistent` gives the value for each reference to something outside the pickle.
     """
     machine, size = _Machine(persistent), len(stream.getvalue())
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-            if count > limits.MAX_PICKLE_STEPS:
-                raise DataLossError(f"The pickle is over the limit of {limits.MAX_PICKLE_STEPS} instructions")
+            if count > most:
+                raise DataLossError(f"The pickle is over the limit of {most} instructions")
             machine.step(opcode.name, argument)
-        return machine.stack.pop()
+        return machine.stack.pop(), count
     except (ValueError, LookupError, OverflowError, DeprecationWarning) as error:
         if stream.tell() >= size and isinstance(error, ValueError):
             raise DataLossError("PyTorch's pickle is cut short") from error
@@ -72,11 +77,10 @@ def as_dict(value: Any) -> Mapping[str, Any]:
 
 
 def set_members(value: Any) -> list[Any] | None:
-    """None unless this is a parsed set of plain keys."""
+    """None unless this is a parsed set."""
     match value:
         case Call("builtins.set", (list(members),)) | Call("builtins.set", (), elements=members):
-            distinct = {id(each): each for each in members}.values()
-            return members if all(map(is_plain_key, distinct)) else None
+            return members
     return None
 
 
@@ -94,6 +98,8 @@ class _Machine:
         self.stack: list[Any] = []
         self._below_marks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
+        self._texts: dict[str, str] = {}
+        """Equal texts become one object, so that comparing long keys again and again costs nothing."""
         self._persistent = persistent
 
     def step(self, opcode: str, argument: Any) -> None:
@@ -105,6 +111,8 @@ class _Machine:
                 stack.append(self._memo[argument])
             case _ if opcode in _LITERALS:
                 stack.append(argument)
+            case _ if opcode in _TEXTS:
+                stack.append(self._texts.setdefault(argument, argument))
             case "MEMOIZE":
                 self._memo[len(self._memo)] = stack[-1]
             case "MARK":
@@ -133,7 +141,8 @@ class _Machine:
             case "NEWOBJ_EX":
                 stack.append(_call(*self._pop(3)[:2]))
             case "STRING" | "BINSTRING" | "SHORT_BINSTRING":
-                stack.append(_python2_string(argument))
+                text = _python2_string(argument)
+                stack.append(self._texts.setdefault(text, text) if isinstance(text, str) else text)
             case "POP":
                 self._pop(1)
             case "DUP":

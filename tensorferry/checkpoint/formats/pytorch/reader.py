@@ -67,7 +67,8 @@ def _read_file(uri: str, shard: int) -> tuple[str | None, Contents]:
             refuse_other_format(source, uri)
             raise DataLossError("This is not a file that torch.save wrote, nor any other checkpoint")
         builder = TreeBuilder(_saved_kinds(annex))
-        contents = builder.contents(builder.build(saved.parsed, saved.pickle_bytes), saved.storages, uri)
+        tree = builder.build(saved.parsed, saved.pickle_bytes, instructions=saved.instructions)
+        contents = builder.contents(tree, saved.storages, uri)
         check_growth(contents.tensors.values(), file.size)
         contents.restore_types(annex, file)
         if is_newer(annex.extras) or structure.FIELD in annex.extras:

@@ -25,6 +25,9 @@ _LONE_NAME = "tensor"
 """For a file that holds one tensor and no container."""
 _FREE_BYTES = 4 * MIB
 _NODE_BYTES = 64
+_FREE_NODES = 250_000
+"""A pickle that shares nothing has an instruction for each node. Sharing may add this many nodes."""
+_MOST_NODES = 4 * limits.MAX_TENSORS
 _MAPPINGS: dict[str, Callable[[], dict[Any, Any]]] = {
     "builtins.dict": dict,
     "collections.defaultdict": dict,
@@ -52,13 +55,18 @@ class TreeBuilder:
         self._saved_kinds = saved_kinds
         self._unknown: dict[str, str] = {}
         self._budget = _FREE_BYTES
-        self._leaves = self._arrays = 0
+        self._nodes = self._leaves = self._arrays = 0
+        self._most_nodes = _FREE_NODES
+        self._tensors: dict[int, Tensor] = {}
+        """By the `id` of what was parsed, since checking a tensor takes longer than any other node."""
         self._skipped: set[int] = set()
         """The containers being visited, since they may hold themselves, and the objects with no tensors."""
 
-    def build(self, parsed: Any, pickle_bytes: int, name: str = "") -> Any:
+    def build(self, parsed: Any, pickle_bytes: int, name: str = "", instructions: int | None = None) -> Any:
+        self._most_nodes = min(self._most_nodes + (instructions or pickle_bytes), _MOST_NODES)
         self._budget += limits.MAX_TREE_GROWTH * pickle_bytes
         self._skipped.clear()
+        self._tensors.clear()
         return self._visit(parsed, name, 0)
 
     def contents(self, tree: Any, storages: list[Storage], uri: str) -> Contents:
@@ -84,24 +92,32 @@ class TreeBuilder:
         return is_text and self._saved_kinds is not None and name not in self._saved_kinds
 
     def _visit(self, value: Any, name: str, depth: int) -> Any:
-        self._spend(_NODE_BYTES + len(name))
+        self._spend(_NODE_BYTES + len(name), nodes=1)
         if value is None:
             return None
         if id(value) in self._skipped:
             self._unknown[name] = value.name if isinstance(value, Call) else "a container within itself"
             return None
-        if tensor := tensor_of(value, name or _LONE_NAME):
+        if isinstance(value, (list, tuple)) or (isinstance(value, Call) and value.name in _MAPPINGS):
+            return self._enter(value, name, depth)
+        if isinstance(value, (int, float, str, bytes, bytearray)):
+            return self._constant(value, name)
+        if tensor := self._tensors.get(id(value)) or tensor_of(value, name or _LONE_NAME):
+            self._tensors[id(value)] = tensor
             return self._leaf(tensor, "torch")
+        if members := set_members(value):
+            self._spend_on(members)
         if setting := setting_of(value):
-            self._spend_on(setting.settings)
+            self._spend(len(setting.settings))
             return setting
         if isinstance(value, Global):
             self._unknown[name] = value.name
             return None
-        if isinstance(value, Call) and (host := host_value(value, name)) is not None:
-            value = host
-        if not isinstance(value, (Call, list, tuple)):
-            return self._constant(value, name)
+        if (host := host_value(value, name)) is not None:
+            return self._constant(host, name)
+        return self._enter(value, name, depth)
+
+    def _enter(self, value: Call | list[Any] | tuple[Any, ...], name: str, depth: int) -> Any:
         if depth >= limits.MAX_NESTING:
             raise DataLossError(f"The pickle's nesting is over the limit of {limits.MAX_NESTING} levels")
         self._skipped.add(id(value))
@@ -148,7 +164,7 @@ class TreeBuilder:
         modules = as_dict(as_dict(state_dict.state).get("_metadata"))
         versions = {}
         for module, entry in modules.items():
-            self._spend_on([module, *(fields := as_dict(entry))])
+            self._spend_on([module, *(fields := as_dict(entry))], nodes=1)
             versions[module] = {
                 key: each for key, each in fields.items() if isinstance(each, int) and is_plain_key(each)
             }
@@ -157,7 +173,7 @@ class TreeBuilder:
     def _parts(self, call: Call, prefix: str, depth: int) -> Iterator[tuple[Any, Any]]:
         """What an unknown object holds. For a module, that is its `state_dict`."""
         attributes = as_dict(call.state)
-        self._spend(_NODE_BYTES * (1 + len(attributes)) + len(prefix))
+        self._spend(_NODE_BYTES * (1 + len(attributes)) + len(prefix), nodes=1 + len(attributes))
         if call.name.startswith(_TORCHSCRIPT):
             own = {key: each for key, each in attributes.items() if tensor_of(each, key)}
             modules = {key: each for key, each in attributes.items() if _is_script(each)}
@@ -166,7 +182,8 @@ class TreeBuilder:
             scratch = set_members(attributes.get("_non_persistent_buffers_set")) or []
             self._spend_on(scratch)
             for key in scratch:
-                own.pop(key, None)
+                if isinstance(key, str):
+                    own.pop(key, None)
             modules = dict(as_dict(attributes["_modules"]))
         else:
             if not prefix:
@@ -194,12 +211,12 @@ class TreeBuilder:
     def _constant(self, value: Any, name: str) -> Leaf | None:
         value = bytes(value) if isinstance(value, bytearray) else value
         kind = scalars.kind_of(value) or "numpy"
+        self._spend(_size_of(value))
         try:
             constant = Constant(storable(value) if kind == "numpy" else scalars.to_array(value))
         except ValueError:
             self._unknown[name] = "text that is not Unicode" if kind == "str" else "a number that is too long"
             return None
-        self._spend(value.nbytes if isinstance(value, np.ndarray) else constant.spec.nbytes)
         return self._leaf(constant, kind)
 
     def _leaf(self, tensor: Tensor, kind: str) -> Leaf:
@@ -209,15 +226,30 @@ class TreeBuilder:
             raise DataLossError(f"The pickle is over the limit of {limits.MAX_TENSORS} tensors and scalars")
         return Leaf(tensor, kind)
 
-    def _spend_on(self, keys: Iterable[Any]) -> None:
-        self._spend(sum(_NODE_BYTES + (len(key) if isinstance(key, str) else 0) for key in keys))
+    def _spend_on(self, keys: Iterable[Any], nodes: int = 0) -> None:
+        self._spend(sum(_NODE_BYTES + (len(key) if isinstance(key, str) else 0) for key in keys), nodes)
 
-    def _spend(self, size: int) -> None:
+    def _spend(self, size: int, nodes: int = 0) -> None:
+        """`size` bounds the memory that a tree takes, and `nodes` the time."""
         self._budget -= size
+        self._nodes += nodes
+        if self._nodes > self._most_nodes:
+            raise DataLossError(
+                f"The pickle repeats its objects, or has too many: the limit is {self._most_nodes} values"
+            )
         if self._budget < 0:
             raise DataLossError(
                 f"The pickle repeats its objects past the limit of {limits.MAX_TREE_GROWTH} times its size"
             )
+
+
+def _size_of(constant: Any) -> int:
+    """Roughly the bytes that it takes as a tensor, in which each string is an object."""
+    if isinstance(constant, np.ndarray):
+        return constant.nbytes + (_NODE_BYTES * constant.size if constant.dtype.kind in "SU" else 0)
+    if isinstance(constant, int):
+        return constant.bit_length()  # Printing a long number is slow.
+    return len(constant) if isinstance(constant, str | bytes) else 0
 
 
 def _tensor(leaf: Any) -> Tensor:
