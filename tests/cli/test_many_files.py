@@ -65,6 +65,32 @@ def test_one_bad_file_does_not_stop_a_folder(cli, root):
     assert held(f"{root}/d") == ["sub/c.txt"]
 
 
+@pytest.mark.parametrize("words", [["cp", "-r"], ["cp", "-r", "--exclude", "*.bak"], ["sync"]])
+def test_after_a_failure_no_file_is_copied_again(cli, root, words):
+    put(f"{root}/d/last.index", "new")  # It fails only once all the others have arrived.
+    put(f"{root}/d/saved_model.pb", "new")
+    written = []
+
+    def note(call):
+        if call.operation == "create" and call.path.endswith(tuple(TREE)):
+            written.append(call.path.rpartition("/out/")[2])
+        if call.operation == "copy":
+            raise fs.UnsupportedError("Every file is to go through `create`")
+        if call.operation == "create" and call.path.endswith(".index"):
+            raise PermissionError("denied")
+
+    with inject_faults("memory" if "://" in root else "file", before=note):
+        status, _, shown = cli.run(*words, f"{root}/d", f"{root}/out")
+    assert (status, shown.count("denied"), shown.count("Held back")) == (1, 1, 1), shown
+    assert sorted(written) == TREE
+
+
+def test_a_file_that_cannot_be_replaced_fails_even_if_it_is_equal(cli, root):
+    cli("cp", "-r", f"{root}/d", f"{root}/out/")
+    with denying(root, ("create", "copy"), "c.txt"):
+        assert "c.txt" in cli.error("cp", "-r", f"{root}/d", f"{root}/out/")
+
+
 def test_sync_carries_on_and_then_deletes_nothing(cli, root):
     put(f"{root}/out/extra")
     with denying(root, ("create", "copy"), "a.txt"):

@@ -1,15 +1,14 @@
 """Copying or moving many sources: small files side by side, and an index only after its data."""
 
-import contextlib
 import errno
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import filesystems as fs
 import tensorferry
-from filesystems.folders import Listing, copy_listed
+from filesystems.folders import Listing, copy_listed, plan_sync
 from filesystems.ops import MIB, parallel_map
 from filesystems.transfer import Progress
 from filesystems.uri import absolute, as_folder, as_text, join, parent, without_secrets
@@ -90,10 +89,16 @@ class Copier(_Carrier):
 
     def copy_rows(self, folder: Source, listing: Listing, target: str) -> bool:
         """Copy all that can be copied. False if a part of the folder failed, which has been reported."""
-        if not self._batch.failed_in(folder):
-            with _unless_one_file_fails(folder, target):
-                copy_listed(folder.uri, listing, target, progress=self._progress)
-                return True
+        if self._batch.failed_in(folder):
+            return self._copy_each(folder, listing, target)
+        try:
+            copy_listed(folder.uri, listing, target, progress=self._progress)
+        except _ERRORS_OF_ONE_FILE as error:
+            failed = _failed_name(error, folder, target)
+            return self._copy_each(folder, _left_to_copy(folder, listing, target, failed), target)
+        return True
+
+    def _copy_each(self, folder: Source, listing: Listing, target: str) -> bool:
         parents = {above for name, _ in listing for above in folders_above(name)}
         for row in listing:
             if row[1].is_dir and row[0] not in parents:
@@ -106,11 +111,16 @@ class Copier(_Carrier):
             copy = tensorferry.copy if source.is_checkpoint else fs.copy
             copy(source.uri, target, progress=progress)
             return True
-        if not self._chosen:
-            with _unless_one_file_fails(source, target):
-                fs.copytree(source.uri, target, progress=progress)
-                return True
-        return self.copy_rows(source, self.listing(source), target)
+        if self._chosen:
+            return self.copy_rows(source, self.listing(source), target)
+        try:
+            fs.copytree(source.uri, target, progress=progress)
+        except _ERRORS_OF_ONE_FILE as error:
+            failed = _failed_name(error, source, target)
+            return self._copy_each(
+                source, _left_to_copy(source, self.listing(source), target, failed), target
+            )
+        return True
 
 
 class Mover(_Carrier):
@@ -129,14 +139,22 @@ class Mover(_Carrier):
         return True
 
 
-@contextlib.contextmanager
-def _unless_one_file_fails(folder: Source, target: str) -> Iterator[None]:
-    """The library stops at its first error. Swallow it if the other files can be tried one by one."""
+def _failed_name(error: OSError, folder: Source, target: str) -> str:
+    """The file at which the library stopped. An error that concerns the whole folder is raised again."""
+    uri = str(error.filename).rstrip("/")
+    for prefix in join(folder.uri, ""), join(target, ""):
+        if uri.startswith(prefix):
+            return uri.removeprefix(prefix)
+    raise error
+
+
+def _left_to_copy(folder: Source, listing: Listing, target: str, failed: str) -> Listing:
+    """Without the files that arrived before the library stopped. If that cannot be told, all are left."""
     try:
-        yield
-    except _ERRORS_OF_ONE_FILE as error:
-        if not str(error.filename).rstrip("/").startswith((join(folder.uri, ""), join(target, ""))):
-            raise
+        missing = dict(plan_sync(folder.uri, target, listing=listing).to_copy)
+    except _ERRORS_OF_ONE_FILE:
+        return listing
+    return [(name, entry) for name, entry in listing if name in missing or name == failed or entry.is_dir]
 
 
 def _refuse_own_referent(source: Source, target: str) -> None:
