@@ -96,10 +96,19 @@ def fsspec_open(tensors: Tensors, filesystem: Any) -> Library:
     return through_bytes(tensors, put, get)
 
 
-def gcsfs_client(url: str) -> Any:
+def gcsfs_client(url: str, connections: int = 100) -> Any:
+    """The default of `connections` is aiohttp's."""
+    import aiohttp
+    import fsspec.asyn
     import gcsfs
 
-    return gcsfs.GCSFileSystem(token="anon", endpoint_url=url, use_listings_cache=False)
+    async def connector() -> Any:
+        return aiohttp.TCPConnector(limit=connections)
+
+    session = {"connector": fsspec.asyn.sync(fsspec.asyn.get_loop(), connector)}
+    return gcsfs.GCSFileSystem(
+        token="anon", endpoint_url=url, use_listings_cache=False, session_kwargs=session
+    )
 
 
 def tensorstore(tensors: Tensors) -> Library:

@@ -1,6 +1,7 @@
 """A checkpoint in the simulated bucket, loaded through a full `Cache`, against the same one on the disk.
 
-The page cache is warm for both. A bucket with no latency shows the cost of the cache alone. The first load
+The page cache is warm for both. A cached load asks the bucket for the versions of the index and the shard
+while it reads them from the cache. A bucket with no latency shows the cost of the cache alone. The first load
 through an empty cache is compared with one without a cache.
 """
 
@@ -16,14 +17,9 @@ from benchmarks.results import OURS, Comparison, Result
 
 TITLE = "Cache"
 _ROOT = f"gs://{BUCKET}/runs"
-_ROUNDS = 5
+_ROUNDS = 15
 _LOCAL = "local disk"
 _UNCACHED = "no cache"
-_ROUND_TRIPS = (
-    "A cached load still asks the bucket for the version of the index and then of the shard, which is what "
-    "keeps it from being stale. That is two round trips of 40 ms, on top of the cache's own checksum."
-)
-_TWO_CHECKSUMS = "Each byte is checksummed twice: as a block of the cache, and as a tensor."
 
 
 def _through(caches: Iterator[fs.Cache | None], library: Library) -> Library:
@@ -55,7 +51,7 @@ def _first_and_uncached(tensors: Tensors) -> dict[str, float]:
 
 def results() -> Iterator[Result]:
     tensors, target = gpt2_tensors(), {_LOCAL: 1 / 1.2}
-    yield Comparison("Cached gs:// load, 498 MB", _cached_and_local(tensors), target, if_missed=_ROUND_TRIPS)
+    yield Comparison("Cached gs:// load, 498 MB", _cached_and_local(tensors), target)
     loads = _cached_and_local(tensors, "--latency", "0")
-    yield Comparison("Cached gs:// load, 498 MB, no latency", loads, target, if_missed=_TWO_CHECKSUMS)
+    yield Comparison("Cached gs:// load, 498 MB, no latency", loads, target)
     yield Comparison("First gs:// load into a cache, 498 MB", _first_and_uncached(tensors))

@@ -1,8 +1,8 @@
 """Everyday reads over TLS from nginx, at 40 ms and 85 MB/s a connection.
 
 Each library reads the small files with its own batch call: `read_many`, `cat`, or for obstore
-`asyncio.gather`. Each may have 100 requests in flight, which is the default of gcsfs; ours is 64, at which
-the latency alone would take 3.1 s. obstore makes S3's requests in every row. The sequential read takes 1 MiB
+`asyncio.gather`. Each may have 256 requests in flight, which is our default, and keeps its connections from
+the round that warms up. obstore makes S3's requests in every row. The sequential read takes 1 MiB
 at a time from `open`. PyArrow and zarr get either our fsspec bridge or gcsfs, and nothing else differs. Both
 wait for one round trip after another, so little is left for a filesystem to gain. A chunk of over 1 MiB would
 cost us a second round trip.
@@ -32,12 +32,7 @@ from tests.support.s3 import ACCESS_KEY, REGION, SECRET_KEY, pointed_at
 TITLE = "Files"
 _SMALL = [f"small/{number}" for number in range(5000)]
 _LARGE_BYTES = 256 << 20
-_IN_FLIGHT = 100
-_PER_REQUEST = (
-    "With 100 requests in flight, the latency alone takes 2 s. Beyond that, the limit is the Python that "
-    "runs for each request, under one GIL, which on S3 includes a signature. gcsfs and obstore parse "
-    "replies in native code, and switch no threads."
-)
+_IN_FLIGHT = 256
 
 
 def _fill(folder: Path) -> dict[str, Any]:
@@ -58,13 +53,13 @@ def _digest_of(data: bytes) -> list[bytes]:
 
 
 def _compare(
-    job: str, contenders: dict[str, Callable[[], Any]], wanted: Any, targets: dict[str, float], why: str = ""
+    job: str, contenders: dict[str, Callable[[], Any]], wanted: Any, targets: dict[str, float]
 ) -> Result:
     def check(name: str, found: Any) -> None:
         if not (np.array_equal(found, wanted) if isinstance(wanted, np.ndarray) else found == wanted):
             raise AssertionError(f"{name} read something else")
 
-    return Comparison(job, medians(contenders, rounds=3, after=check), targets, if_missed=why)
+    return Comparison(job, medians(contenders, rounds=5, after=check), targets)
 
 
 def _small_reads(url: str, wanted: list[bytes]) -> Iterator[Result]:
@@ -84,15 +79,17 @@ def _small_reads(url: str, wanted: list[bytes]) -> Iterator[Result]:
         return await asyncio.gather(*map(get, _SMALL))
 
     s3 = s3fs.S3FileSystem(endpoint_url=url, config_kwargs={"max_pool_connections": _IN_FLIGHT})
-    peers = {"gs": ("gcsfs", gcsfs_client(url)), "s3": ("s3fs", s3)}
+    peers = {"gs": ("gcsfs", gcsfs_client(url, _IN_FLIGHT)), "s3": ("s3fs", s3)}
     for scheme, (peer, filesystem) in peers.items():
         contenders: dict[str, Callable[[], Any]] = {
             OURS: lambda scheme=scheme: fs.read_many(f"{scheme}://{path}" for path in paths),
-            peer: lambda filesystem=filesystem: list(map(filesystem.cat(paths).get, paths)),
+            peer: lambda filesystem=filesystem: list(
+                map(filesystem.cat(paths, batch_size=_IN_FLIGHT).get, paths)
+            ),
             "obstore": lambda: asyncio.run(gather()),
         }
         job = f"5,000 reads of 4 KB from {scheme}://"
-        yield _compare(job, contenders, wanted, {peer: 2, "obstore": 1 / 1.2}, _PER_REQUEST)
+        yield _compare(job, contenders, wanted, {peer: 2, "obstore": 1 / 1.2})
 
 
 def _in_sequence(file: Any) -> list[bytes]:
@@ -127,7 +124,6 @@ def _large_reads(url: str, wanted: dict[str, Any]) -> Iterator[Result]:
 
 
 def results() -> Iterator[Result]:
-    fs.tune(threads=_IN_FLIGHT)
     with tempfile.TemporaryDirectory() as folder:
         wanted = _fill(Path(folder))
         with (

@@ -3,14 +3,16 @@
 import contextlib
 import operator
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, overload
 
 from filesystems._base.checksum import crc32c
 from filesystems._base.settings import settings
 from filesystems._base.tasks import parallel_map
 from filesystems._dispatch.location import Location
+from filesystems._dispatch.stack import Stack
 from filesystems.errors import DataLossError
+from filesystems.ops import Reader
 from filesystems.transfer.download import FIRST_GUESS, Download, new_bytes
 from filesystems.uri import Uri, as_text
 
@@ -61,17 +63,31 @@ def read_spans(reads: Sequence[tuple[str, Span]], *, return_exceptions: bool) ->
     for uri, span in reads:
         wanted.setdefault(uri, set()).add(span)
 
-    def read_file(uri: str) -> dict[Span, bytes] | OSError:
+    files: dict[str, dict[Span, bytes] | OSError] = {}
+
+    def deliver(uri: str, data: bytes) -> None:
+        files[uri] = dict.fromkeys(wanted[uri], data)
+
+    def read_file(uri: str, reader: Reader | None = None) -> None:
         try:
             with Download(uri) as file:
-                return _read_file(file, wanted[uri])
+                if reader is not None:
+                    file._adopt(reader)
+                files[uri] = _read_file(file, wanted[uri])
         except OSError as error:
-            if return_exceptions:
-                _forget_frames(error)
-                return error
-            raise
+            if not return_exceptions:
+                raise
+            _forget_frames(error)
+            files[uri] = error
 
-    files = dict(zip(wanted, parallel_map(read_file, wanted, _width(wanted)), strict=True))
+    width, small = _width(wanted), _small_reads(wanted)
+    others = [uri for uri in wanted if uri not in small]
+    if small:
+        from filesystems._api.small_reads import read_with_flights  # It imports the HTTP layer.
+
+        read_with_flights(small, others, width, deliver, read_file)
+    else:
+        parallel_map(read_file, others, width)
     return [file if isinstance(file := files[uri], OSError) else file[span] for uri, span in reads]
 
 
@@ -112,6 +128,30 @@ def _width(uris: Iterable[str]) -> int:
             tuning = Location.of(uri).tuning
             width = max(width, settings().threads if tuning.widens else tuning.streams)
     return width
+
+
+def _small_reads(wanted: Mapping[str, Collection[Span]]) -> dict[str, tuple[Location, int, int | None]]:
+    """The files that one small request may read, with its offset and length. A lone file gains nothing."""
+    small = {}
+    stacks: dict[tuple[str, str], Stack | None] = {}
+    for uri, ((start, end), *more) in wanted.items() if len(wanted) > 1 else ():
+        scheme, _, path = uri.partition("://")
+        if more or start < 0 or not (end is None or 0 < end - start <= FIRST_GUESS) or path[-1:] in ("", "/"):
+            continue
+        if (bucket := (scheme, path.partition("/")[0])) not in stacks:
+            stacks[bucket] = _plain_bucket(uri)
+        if stack := stacks[bucket]:
+            small[uri] = Location(as_text(uri), path, stack), start, None if end is None else end - start
+    return small
+
+
+def _plain_bucket(uri: str) -> Stack | None:
+    """The store, if it caps only each connection and has no layer, which must see every call."""
+    with contextlib.suppress(OSError):  # The read itself reports it.
+        location = Location.of(uri)
+        if location.tuning.widens and location.stack is location.stack.bottom:
+            return location.stack
+    return None
 
 
 def _read_file(file: Download, spans: Collection[Span]) -> dict[Span, bytes]:

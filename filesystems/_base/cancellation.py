@@ -20,14 +20,14 @@ class Scope:
 
     def __init__(self) -> None:
         self.cancelled = threading.Event()
-        self._interrupts: list[Callable[[], object]] = []
+        self._interrupts: dict[object, Callable[[], object]] = {}
         self._lock = threading.RLock()  # Re-entrant: garbage collection can call `cancel` at any point.
 
     def cancel(self) -> None:
         """Make the operations raise `Cancelled`, now and from now on. This does not wait for them."""
         with self._lock:
             self.cancelled.set()
-            for interrupt in self._interrupts:
+            for interrupt in list(self._interrupts.values()):
                 with contextlib.suppress(OSError):
                     interrupt()
 
@@ -41,15 +41,24 @@ class Scope:
         Raises:
             Cancelled: The scope is already cancelled.
         """
-        with self._lock:
-            if self.cancelled.is_set():
-                raise Cancelled
-            self._interrupts.append(interrupt)
+        disarm = self._arm(interrupt)
         try:
             yield
         finally:
+            disarm()
+
+    def _arm(self, interrupt: Callable[[], object]) -> Callable[[], None]:
+        key = object()
+
+        def disarm() -> None:
             with self._lock:
-                self._interrupts.remove(interrupt)
+                self._interrupts.pop(key, None)
+
+        with self._lock:
+            if self.cancelled.is_set():
+                raise Cancelled
+            self._interrupts[key] = interrupt
+        return disarm
 
 
 _current: ContextVar[Scope | None] = ContextVar("cancellation scope", default=None)
@@ -92,6 +101,12 @@ def on_cancel(interrupt: Callable[[], object]) -> contextlib.AbstractContextMana
     """
     scope = _current.get()
     return contextlib.nullcontext() if scope is None else scope.interrupting(interrupt)
+
+
+def arm(interrupt: Callable[[], object]) -> Callable[[], None] | None:
+    """`on_cancel` for work that outlasts a block. Call the result, if there is one, when the work ends."""
+    scope = _current.get()
+    return None if scope is None else scope._arm(interrupt)
 
 
 def sleep(seconds: float) -> None:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from fastcrc import crc32
 
@@ -19,8 +20,12 @@ _X_TO_THE_8 = 1 << 23
 _MOST_TO_JOIN = 64  # Joining in Python costs more than reading a small buffer again.
 
 
+Chunk: TypeAlias = tuple[int, int]
+"""The checksum of some bytes, and their length."""
+
+
 class PartBuffers(list[memoryview]):
-    """The buffers of a part. `crc32c_all` leaves the checksum of each here, for `Upload.checksums`."""
+    """Buffers in which `crc32c_all` leaves the checksum of each, so that nobody computes it again."""
 
     checksums: list[int] | None = None
 

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-gap_limit: ContextVar[int] = ContextVar("gap limit", default=sys.maxsize)
+from filesystems._base.tasks import inherited
+
+gap_limit: ContextVar[int] = inherited(ContextVar("gap limit", default=sys.maxsize))
 
 
 @contextlib.contextmanager

@@ -11,11 +11,11 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from types import TracebackType
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from filesystems._base import cancellation
-from filesystems._base.gaps import gap_limit, limit_gaps
 from filesystems._base.interrupts import MOMENT, SIGNAL_POLL, count_interrupts
 from filesystems._base.settings import settings
 
@@ -24,6 +24,13 @@ R = TypeVar("R")
 
 _INTERRUPT_GRACE = 1.0
 """The seconds that tasks get to stop after Ctrl-C."""
+_inherited: list[ContextVar[Any]] = []
+
+
+def inherited(variable: ContextVar[T]) -> ContextVar[T]:
+    """Give the threads of each `TaskGroup` the value that `variable` had where the group was made."""
+    _inherited.append(variable)
+    return variable
 
 
 class Job(NamedTuple):
@@ -70,7 +77,7 @@ class TaskGroup:
     def __init__(self, width: int) -> None:
         self._width = width
         self._scope = cancellation.Scope()
-        self._gap_limit = gap_limit.get()
+        self._context = [(variable, variable.get()) for variable in _inherited]
         self._queue: deque[Job] = deque()
         # Ctrl-C can land inside a condition's own `with`, which is Python, and leave the lock held.
         self._lock = threading.RLock()
@@ -133,6 +140,11 @@ class TaskGroup:
             self._width += self._width < most
             self._start_workers(min(len(self._queue), self._width - self._workers))
 
+    def unfinished(self) -> int:
+        """The tasks that run or wait to. Like the calls that wait, this raises the first error."""
+        self._raise_failure()
+        return self._pending
+
     def wait(self) -> None:
         """Block until every task has ended."""
         self._wait_until(lambda: self._pending == 0)
@@ -174,7 +186,9 @@ class TaskGroup:
             self._workers += 1
 
     def _work(self) -> None:
-        with limit_gaps(self._gap_limit), cancellation.within(self._scope):
+        for variable, value in self._context:
+            variable.set(value)
+        with cancellation.within(self._scope):
             while self._run_next():
                 pass
 

@@ -52,21 +52,19 @@ class Watch:
                 self._wire.drop()
         return self.dropped
 
-    @contextlib.contextmanager
-    def following(self, wire: Wire) -> Iterator[None]:
-        """Wraps one request. After the block, `wire` is never touched again and may serve another."""
+    def follow(self, wire: Wire) -> None:
+        """A request begins."""
         with self._lock:
-            is_first = self._wire is None  # A plugin may make a request while it holds another's reply.
-            if is_first:
+            if self._wire is None:  # A plugin may make a request while it holds another's reply.
                 self._wire = wire
                 self._moved -= self._moved_by(wire)
-        try:
-            yield
-        finally:
-            if is_first:
-                with self._lock:
-                    self._wire = None
-                    self._moved += self._moved_by(wire)
+
+    def leave(self, wire: Wire) -> None:
+        """The request has ended. `wire` is never touched again, and may serve another."""
+        with self._lock:
+            if self._wire is wire:
+                self._wire = None
+                self._moved += self._moved_by(wire)
 
     def _moved_by(self, wire: Wire | None) -> int:
         return wire.moved() if wire and self._counts_bytes else 0

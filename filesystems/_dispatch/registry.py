@@ -116,8 +116,8 @@ class Registry:
         with self._lock:
             scheme, amend = self._variant(name)
             target = f"{name}://{bucket}"
-            own = self._options_of(f"{scheme}://{bucket}")
-            options = amend(self._options_of(scheme) | own)
+            shared, own = self._options_of(scheme, f"{scheme}://{bucket}")
+            options = amend(shared | own)
             layers = self._take_layers(scheme, options) + self.temporary_layers.get(scheme, [])
             # A bucket that sets only layers shares its scheme's backend: a second memory:// would be empty.
             bottom = self._bottom(target if own.keys() & options.keys() else name, scheme, options)
@@ -158,8 +158,9 @@ class Registry:
             self._backends[key] = options, Stack(self._make(scheme, options))
         return self._backends[key][1]
 
-    def _options_of(self, target: str) -> dict[str, Any]:
-        return external_config().options.get(target, {}) | self._options.get(target, {})
+    def _options_of(self, *targets: str) -> list[dict[str, Any]]:
+        external = external_config().options
+        return [external.get(target, {}) | self._options.get(target, {}) for target in targets]
 
     @delaying_forks()
     def _make(self, scheme: str, options: dict[str, Any]) -> Backend:

@@ -3,26 +3,29 @@
 import contextlib
 import errno
 import http.client
+import re
 import socket
 import ssl
 import struct
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from filesystems._base.buffers import skip
 from filesystems._base.cancellation import check_cancelled
 from filesystems._base.watch import Dropped
 from filesystems.errors import TransientError
-from filesystems.http.channels import Channel
+from filesystems.http.channels import Channel, Patience
 from filesystems.http.heads import parse_usual
 from filesystems.http.native import socket_channel
 from filesystems.http.trust import Trust
 
 _READ_AHEAD = 16 << 10
 _END_OF_HEAD = b"\r\n\r\n"
+_SUCCESS_WITH_LENGTH = re.compile(rb"(?is)HTTP/1\.1 20[06] .*?\ncontent-length: *(\d{1,18})\r")
+_SMALL_BODY = 256 << 10
 _CTRL_C_SECONDS = 0.1
 _DROP_SECONDS = 0.05
 _DISCARD_UNSENT = struct.pack("ii", 1, 0)  # A `struct linger` of no seconds.
@@ -38,6 +41,16 @@ class Traffic(NamedTuple):
     unsent: int = 0
 
 
+class _NoPatience:
+    period = 0.0
+
+    def check(self) -> None:
+        raise BlockingIOError
+
+
+_NO_PATIENCE = _NoPatience()
+
+
 class Connection:
     """Also a `Wire`, its channel's `Patience`, and as much of a socket and a file as `http.client` reads."""
 
@@ -48,6 +61,10 @@ class Connection:
         self._keeps_open = False
         self._socket: socket.socket | None = None
         self._unread = bytearray()
+
+    @property
+    def descriptor(self) -> int:
+        return self._socket.fileno() if self._socket else -1
 
     def allow_silence(self, seconds: float) -> None:
         """Start the clock again, for a wait on the calling thread."""
@@ -125,6 +142,28 @@ class Connection:
     def send(self, buffers: Sequence[memoryview]) -> None:
         self.channel.send(buffers, self)
 
+    def send_now(self, head: memoryview) -> None:
+        """Send a few bytes on an idle connection, whose buffer in the kernel has room for them."""
+        self.channel.send([head], _NO_PATIENCE)
+
+    def receive_small(self) -> bool | None:
+        """See `Exchange.receive_small`. This only chooses who reads the reply, so it need not be strict."""
+        try:
+            while self._read_ahead(_NO_PATIENCE):
+                if (end := self._unread.find(_END_OF_HEAD)) >= 0:
+                    success = _SUCCESS_WITH_LENGTH.match(self._unread, 0, end + 2)
+                    if success is None or int(success[1]) > _SMALL_BODY:
+                        return False
+                    if len(self._unread) >= end + len(_END_OF_HEAD) + int(success[1]):
+                        return True
+                elif len(self._unread) > _READ_AHEAD:
+                    return False
+        except BlockingIOError:
+            return None
+        except OSError:  # The next read fails too.
+            pass
+        return False
+
     @property
     def consumed(self) -> int:
         """Grows by one for each byte that `fill` stores, and never before the byte is there."""
@@ -184,9 +223,9 @@ class Connection:
 
     flush = close
 
-    def _read_ahead(self) -> int:
+    def _read_ahead(self, patience: Patience | None = None) -> int:
         landing = memoryview(bytearray(_READ_AHEAD))
-        count = self.channel.receive([landing], False, self)
+        count = self.channel.receive([landing], False, patience or self)
         self._unread += landing[:count]
         return count
 
@@ -202,25 +241,36 @@ class Connection:
 
 
 class RefusedError(Exception):
-    """Carries an error that no retry would cure past `network_errors`."""
+    """Carries an error that no retry would cure past `NetworkErrors`."""
 
     def __init__(self, error: OSError) -> None:
         self.error = error
 
 
-@contextlib.contextmanager
-def network_errors(connection: Connection, host: str, trust_advice: str = "") -> Iterator[None]:
-    """Turn a connection's failures into our errors. They never show the URL, which may hold a secret."""
-    try:
-        yield
-    except RefusedError as refused:
-        raise refused.error from None
-    except ssl.SSLCertVerificationError as error:
-        message = f"The server's certificate was rejected: {host} is not trusted ({error.verify_message})"
-        raise OSError(errno.ECONNABORTED, f"{message}. {trust_advice}".rstrip(". ")) from None
-    except (OSError, http.client.HTTPException) as error:
-        check_cancelled()
-        if connection.dropped:
-            raise Dropped from None
-        cause = repr(error) if isinstance(error, OSError) else type(error).__name__
-        raise TransientError(f"The connection to {host} failed: {cause}") from None
+class NetworkErrors:
+    """A `with` block that turns a connection's failures into our errors.
+
+    They never show the URL, which may hold a secret.
+    """
+
+    def __init__(self, connection: Connection, host: str, trust_advice: str) -> None:
+        self._connection, self._host, self._trust_advice = connection, host, trust_advice
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, RefusedError):
+            raise error.error from None
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause = f"{self._host} is not trusted ({error.verify_message})"
+            message = f"The server's certificate was rejected: {cause}. {self._trust_advice}"
+            raise OSError(errno.ECONNABORTED, message.rstrip(". ")) from None
+        if isinstance(error, OSError | http.client.HTTPException):
+            check_cancelled()
+            if self._connection.dropped:
+                raise Dropped from None
+            cause = repr(error) if isinstance(error, OSError) else type(error).__name__
+            raise TransientError(f"The connection to {self._host} failed: {cause}") from None

@@ -17,20 +17,21 @@ class _Headers(http.client.HTTPMessage):
         super().__init__()
         self._headers = pairs
         self._indexed = pairs.copy()
-        self._values: dict[str, list[str]] = {}
-        for name, value in pairs:
-            self._values.setdefault(name.lower(), []).append(value)
+        # The first of several values is the one that `get` gives.
+        self._values = {name.lower(): value for name, value in reversed(pairs)}
 
     def get(self, name: str, failobj: Any = None) -> Any:
         if self._headers != self._indexed:  # A plugin has changed them.
             return super().get(name, failobj)
-        values = self._values.get(name.lower())
-        return values[0] if values else failobj
+        return self._values.get(name.lower(), failobj)
+
+    __getitem__ = get
 
     def get_all(self, name: str, failobj: Any = None) -> Any:
-        if self._headers != self._indexed:
+        if self._headers != self._indexed or len(self._values) < len(self._indexed):
             return super().get_all(name, failobj)
-        return list(self._values.get(name.lower(), ())) or failobj
+        value = self._values.get(name.lower())
+        return failobj if value is None else [value]
 
     def items(self) -> list[tuple[str, str]]:
         return super().items() if self._headers != self._indexed else self._indexed.copy()

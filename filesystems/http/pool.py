@@ -1,30 +1,18 @@
 """Sending requests over connections that are kept for the next one."""
 
-import contextlib
-import http.client
 import os
 import re
-import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from filesystems._base.buffers import byte_view
-from filesystems._base.cancellation import on_cancel
-from filesystems._base.settings import settings
-from filesystems._base.watch import Dropped, current_watch
-from filesystems.http.connection import Connection, network_errors
+from filesystems.http.exchange import Exchange
 from filesystems.http.response import Response
 from filesystems.http.routes import Route, environment_proxy
+from filesystems.http.servers import Server
 from filesystems.http.trust import Trust
 
 _URL = re.compile(r"(https?://[^/?#@\s]+)([/?][!-~]*)?")
-_IDLE_ALWAYS_KEPT = 64
-_CONTINUE_SECONDS = 1.0
-_LONGEST_LINE = 64 << 10
-_THROTTLING = (429, 503)
-_SURELY_UNSENT = 256 << 10
-"""A slow connection cannot send this many bytes in the moment that it takes to close it."""
 
 
 class Pool:
@@ -54,7 +42,7 @@ class Pool:
         self._trust = Trust(bundle, strict=strict_x509)
         self._trust_advice = trust_advice
         self._proxy_for = proxy_for
-        self._servers: dict[str, tuple[Route, deque[Connection]]] = {}
+        self._servers: dict[str, Server] = {}
         weakref.finalize(self, _close_idle, self._servers)
 
     def close(self) -> None:
@@ -93,61 +81,37 @@ class Pool:
             PermissionError: The proxy refused.
             ValueError: The URL, a header, the proxy or `ca_file` is malformed.
         """
+        views = list(filter(None, map(byte_view, body)))
+        size, headers = sum(map(len, views)), headers or {}
+        server, head = self._head(method, url, headers, size if size or method in ("POST", "PUT") else None)
+        exchange = Exchange(server, server.take_idle(), method, undo)
+        exchange.send(head, views, ask_first="Expect" in headers, see_through=see_through)
+        return exchange.reply()
+
+    def _head(
+        self, method: str, url: str, headers: Mapping[str, str], size: int | None
+    ) -> tuple[Server, memoryview]:
         match = _URL.fullmatch(url)
         if match is None:
             raise ValueError("A URL must be http:// or https://, a host with no login, and an escaped path")
-        route, idle = self._server(match[1])
-        views = list(filter(None, map(byte_view, body)))
-        size = sum(map(len, views))
-        headers = _with_defaults(
-            headers or {}, route.host, size if size or method in ("POST", "PUT") else None
+        server = self._server(match[1])
+        target = "/" + (match[2] or "").removeprefix("/")
+        return server, server.route.head(method, target, _with_defaults(headers, server.route.host, size))
+
+    def _server(self, origin: str) -> Server:
+        return self._servers.get(origin) or self._servers.setdefault(
+            origin, Server(Route(origin, self._proxy_for(origin)), self._trust, self._trust_advice)
         )
-        head = route.head(method, "/" + (match[2] or "").removeprefix("/"), headers)
-        limits, kept = settings(), _take(idle)
-        connection, watch, all_sent = kept or Connection(), current_watch(), False
-        cancellable, watched = contextlib.ExitStack(), contextlib.ExitStack()
 
-        def release(reusable: bool) -> None:
-            cancellable.close()
-            watched.close()
-            has_room = len(idle) < max(limits.threads, _IDLE_ALWAYS_KEPT)
-            if reusable and all_sent and not connection.interrupted and has_room:
-                idle.append(connection)
-            else:
-                connection.hang_up()
 
-        try:
-            cancellable.enter_context(on_cancel(connection.interrupt))
-            if watch is not None:
-                watched.enter_context(watch.following(connection))
-            with network_errors(connection, route.host, self._trust_advice):
-                connection.allow_silence(limits.timeout)
-                if kept is None:
-                    route.open(connection, self._trust)
-                all_sent = _send(connection, head, views, ask_first="Expect" in headers)
-                if all_sent and see_through:
-                    cancellable.close()
-                if all_sent and undo is not None:
-                    connection.await_reply()
-                reply = _final_reply(connection, method)
-                if watch is not None and reply.status in _THROTTLING:
-                    watch.throttled = True
-                if reply.status < 300 and not all_sent:
-                    raise ConnectionError("the server reported success before it had the whole request")
-                return Response(reply, connection, route.host, release)
-        except BaseException as error:
-            may_arrive = all_sent and connection.traffic().unsent < _SURELY_UNSENT
-            if isinstance(error, Dropped) and may_arrive and undo is not None:
-                cancellable.close()
-                watched.close()
-                _undo_later(connection, undo)
-            else:
-                release(False)
-            raise
-
-    def _server(self, origin: str) -> tuple[Route, deque[Connection]]:
-        known = self._servers.get(origin)
-        return known or self._servers.setdefault(origin, (Route(origin, self._proxy_for(origin)), deque()))
+def send_if_idle(pool: Pool, url: str, headers: Mapping[str, str]) -> Exchange | None:
+    """Send a GET request if a connection is idle, and do not wait for its reply."""
+    server, head = pool._head("GET", url, headers, None)
+    if (connection := server.take_idle()) is None:
+        return None
+    exchange = Exchange(server, connection, "GET", None)
+    exchange.send_early(head)
+    return exchange
 
 
 def _with_defaults(headers: Mapping[str, str], host: str, size: int | None) -> dict[str, str]:
@@ -158,65 +122,6 @@ def _with_defaults(headers: Mapping[str, str], host: str, size: int | None) -> d
     return {name: value for name, value in defaults.items() if name not in given} | dict(headers)
 
 
-def _send(connection: Connection, head: memoryview, body: list[memoryview], *, ask_first: bool) -> bool:
-    """Send the request. Return false if the server ended it early, in which case its reply may say why."""
-    unsent = [head, *body]
-    if ask_first and body:
-        connection.send([unsent.pop(0)])
-        if not _may_continue(connection):
-            return False
-    try:
-        connection.send(unsent)
-    except ConnectionError:
-        return False
-    return True
-
-
-def _may_continue(connection: Connection) -> bool:
-    connection.allow_silence(_CONTINUE_SECONDS)
-    try:
-        return connection.peek_line(_LONGEST_LINE).split()[1:2] == [b"100"]
-    except TimeoutError:  # Not every server or proxy answers `Expect`.
-        return True
-    finally:
-        connection.allow_silence(settings().timeout)
-
-
-def _final_reply(connection: Connection, method: str) -> http.client.HTTPResponse:
-    while (parser := connection.parser(method)).status < 200:
-        pass
-    # `http.client` would pick one of several lengths, and treat a malformed one as missing.
-    lengths = set(parser.headers.get_all("Content-Length", ()))
-    if len(lengths) > 1 or not all(re.fullmatch(r"[0-9]+\s*", length) for length in lengths):
-        raise ConnectionError("the reply has a malformed Content-Length")
-    return parser
-
-
-def _undo_later(connection: Connection, undo: Callable[[], object]) -> None:
-    def see_through() -> None:
-        connection.dropped = False
-        with contextlib.suppress(OSError):
-            connection.peek_line(1)
-        connection.hang_up()
-        undo()
-
-    try:
-        # Not a daemon: a program that exits now would leave behind what the request stores.
-        threading.Thread(target=see_through, name="filesystems-undo", daemon=False).start()
-    except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
-        see_through()
-
-
-def _take(idle: deque[Connection]) -> Connection | None:
-    with contextlib.suppress(IndexError):
-        while not (connection := idle.pop()).is_reusable():
-            connection.hang_up()
-        return connection
-    return None
-
-
-def _close_idle(servers: dict[str, tuple[Route, deque[Connection]]]) -> None:
-    for _, idle in list(servers.values()):
-        with contextlib.suppress(IndexError):
-            while True:
-                idle.pop().hang_up()
+def _close_idle(servers: dict[str, Server]) -> None:
+    for server in list(servers.values()):
+        server.close_idle()

@@ -9,10 +9,14 @@ from typing import NamedTuple, Protocol
 
 from filesystems._base.buffers import take
 from filesystems.errors import DataLossError, TransientError, UnsupportedError, VersionMismatchError
+from filesystems.http.exchange import Exchange
+from filesystems.http.pool import send_if_idle
 from filesystems.http.response import Response
+from filesystems.http.statuses import status_error
 from filesystems.ops import Entry
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(-1|\d+)/(\d+)")  # Some servers give an empty file as 0--1/0.
+_LONGEST_REFUSAL = 64 << 10
 _REPLACED = "The file was replaced or deleted since it was opened"
 
 
@@ -71,7 +75,12 @@ def content_range(status: int, headers: Message | Mapping[str, str]) -> ContentR
 
 
 class ObjectClient(Protocol):
-    """The requests that a store supplies to `ObjectReader`. Each raises the store's refusals as errors."""
+    """The requests that a store supplies to `ObjectReader`. Each raises the store's refusals as errors.
+
+    A client may also have `plain_get(path, start, end)`, which returns the `Pool`, the URL and the signed
+    headers with which `get` would ask for the newest version, or `None` to decline. `read_many` then sends
+    hundreds of those from one thread. After a refusal it calls `get`, which raises the store's error.
+    """
 
     def get(self, path: str, start: int, end: int, version: str | None) -> Response | None:
         """Ask for a range of an object.
@@ -117,6 +126,7 @@ class ObjectReader:
         self._always_checksummed = always_checksummed
         self._entry: Entry | None = None
         self._lock = threading.Lock()
+        self._sent_early: dict[tuple[int, int], Exchange] = {}
 
     def read_into(self, offset: int, buffers: Sequence[memoryview]) -> int:
         """See `filesystems.ops.Reader`.
@@ -138,17 +148,21 @@ class ObjectReader:
         return entry
 
     def close(self) -> None:
-        """Nothing to release: connections go back to the pool after each read."""
+        """See `filesystems.ops.Reader`."""
+        while self._sent_early:
+            self._sent_early.popitem()[1].close()
 
     def _download(self, offset: int, buffers: Sequence[memoryview]) -> int | None:
         """The count read, or `None` if the request must be repeated once the version is fixed."""
         pinned, wanted = self._entry, sum(map(len, buffers))
         if not wanted or (pinned and offset >= pinned.size):
             return 0
-        with self._holding_version():
-            response = self._client.get(
-                self._path, offset, offset + wanted, pinned.version if pinned else None
-            )
+        response = self._early_reply(offset, wanted)
+        if response is None:
+            with self._holding_version():
+                response = self._client.get(
+                    self._path, offset, offset + wanted, pinned.version if pinned else None
+                )
         if response is None:
             if pinned:
                 raise VersionMismatchError(_REPLACED)
@@ -167,6 +181,37 @@ class ObjectReader:
         if not count:
             raise TransientError("The download ended before its first byte")
         return count
+
+    def _known_entry(self) -> Entry | None:
+        """What `stat` returns, unless that takes a request."""
+        entry = self._entry
+        return None if entry is None or (entry.crc32c is None and self._always_checksummed) else entry
+
+    def _can_send_early(self) -> bool:
+        return hasattr(self._client, "plain_get")
+
+    def _send_early(self, offset: int, length: int) -> Exchange | None:
+        """Send the request of the first `read_into` now, if that is possible without waiting."""
+        request = self._client.plain_get(self._path, offset, offset + length)  # type: ignore[attr-defined]
+        exchange: Exchange | None = request and send_if_idle(*request)
+        if exchange is not None:
+            self._sent_early[offset, length] = exchange
+        return exchange
+
+    def _early_reply(self, offset: int, length: int) -> Response | None:
+        """The reply to the request that was sent early for this range, if it is a success."""
+        exchange = self._sent_early.pop((offset, length), None)
+        if exchange is None:
+            return None
+        response = exchange.reply()
+        if response.status < 300:
+            return response
+        with response:
+            response.read(_LONGEST_REFUSAL)
+        error = status_error(response.status, f"The store answered {response.status}")
+        if isinstance(error, TransientError):  # An overloaded store is not asked again without a pause.
+            raise error
+        return None
 
     def _pin(self, entry: Entry) -> Entry:
         with self._lock:

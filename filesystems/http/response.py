@@ -7,7 +7,7 @@ from typing import Self
 from filesystems._base.buffers import take
 from filesystems._base.watch import Dropped
 from filesystems.errors import TransientError
-from filesystems.http.connection import Connection, network_errors
+from filesystems.http.connection import Connection, NetworkErrors
 
 _BLOCK = 256 << 10
 
@@ -24,14 +24,14 @@ class Response:
         self,
         parser: http.client.HTTPResponse,
         connection: Connection,
-        host: str,
+        errors: NetworkErrors,
         release: Callable[[bool], None],
     ) -> None:
         self.status = parser.status
         self.headers = parser.headers
         self._parser = parser
         self._connection = connection
-        self._host = host
+        self._errors = errors
         self._release: Callable[[bool], None] | None = release
         self._broken = False
 
@@ -57,7 +57,7 @@ class Response:
             TransientError: The connection broke, or went silent.
         """
         body = bytearray()
-        with network_errors(self._connection, self._host):
+        with self._errors:
             self._check_open()
             while not self._is_complete() and (limit is None or len(body) < limit):
                 size = min(self._parser.length or _BLOCK, _BLOCK if limit is None else limit - len(body))
@@ -79,7 +79,7 @@ class Response:
         """
         connection, start, counted = self._connection, self._connection.consumed, 0
         try:
-            with network_errors(connection, self._host):
+            with self._errors:
                 self._check_open()
                 for group in ([buffer] for buffer in buffers) if self._parser.chunked else [buffers]:
                     counted += self._fill(group)

@@ -5,19 +5,20 @@ import io
 import mmap
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from filesystems._base import observer
 from filesystems._base.buffers import Bytes, byte_view, skip
-from filesystems._base.checksum import CRC32C, Crc, crc32c, crc32c_concat
+from filesystems._base.checksum import CRC32C, Chunk, Crc, crc32c, crc32c_concat
+from filesystems._dispatch.cached import CachedReader
 from filesystems._dispatch.location import Location
 from filesystems.errors import DataLossError, VersionMismatchError, os_error
-from filesystems.ops import MIB, Entry, Reader
+from filesystems.ops import MIB, Entry, Reader, Tuning
 from filesystems.transfer.pacing import Paced
 from filesystems.transfer.planning import GAP, Request, plan_reads
 from filesystems.transfer.progress import Advance
-from filesystems.transfer.streams import Streams
+from filesystems.transfer.streams import Streams, for_a_disk
 from filesystems.uri import Uri, absolute
 
 # Asked for before the file's size is known, so that a small file takes one request and not two.
@@ -39,6 +40,19 @@ def new_bytes(count: int) -> io.BytesIO:
 def _untouched_memory(count: int) -> memoryview:
     """Unlike in a `bytearray`, only the pages that are written to cost time and memory."""
     return memoryview(mmap.mmap(-1, count, access=mmap.ACCESS_COPY))
+
+
+def _portions(request: Request, chunks: Iterable[Chunk]) -> list[tuple[int, int, int]]:
+    """The range that each chunk belongs to, with its checksum and length. No chunk spans two buffers."""
+    portions, supply = [], iter(chunks)
+    for owner, buffer in zip(request.owners, request.buffers, strict=True):
+        left = len(buffer)
+        while left:
+            crc, length = next(supply)
+            left -= length
+            if owner != GAP:
+                portions.append((owner, crc, length))
+    return portions
 
 
 class Download:
@@ -175,9 +189,9 @@ class Download:
         Raises:
             DataLossError: The file ends before one of the ranges does.
         """
-        requests = plan_reads(ranges, self.tuning)
+        tuning, requests = self._plan(ranges)
         kind = CRC32C if checksums is True else checksums or None
-        streams = Streams(self.tuning)
+        streams = Streams(tuning)
 
         def fetch(request: Request) -> list[tuple[int, int, int]]:
             with streams.moving(request.length):
@@ -204,6 +218,19 @@ class Download:
         if self.stat().crc32c not in (None, crc):
             raise DataLossError("The bytes received do not match the stored CRC32C", self.uri)
 
+    def _adopt(self, reader: Reader) -> None:
+        """Before any read, take over a reader of the same file whose first request is already on its way."""
+        self._reader.close()
+        self._reader = reader
+
+    def _plan(self, ranges: Sequence[tuple[int, memoryview]]) -> tuple[Tuning, list[Request]]:
+        reader, requests = self._live_reader(), plan_reads(ranges, self.tuning)
+        spans = [(each.offset, each.length) for each in requests]
+        if len(spans) > 1 and isinstance(reader, CachedReader) and self._location.call(reader.holds, spans):
+            tuning = for_a_disk(self.tuning)
+            return tuning, plan_reads(ranges, tuning)
+        return self.tuning, requests
+
     def _read_head(self, offset: int, length: int | None) -> bytes:
         # Taken away while in use: a layer may read within this read, and a failed one may still write to it.
         landing = vars(_spare).pop("landing", None) or _untouched_memory(FIRST_GUESS)
@@ -225,7 +252,8 @@ class Download:
     def _fetch(
         self, request: Request, kind: Crc | None, progress: Advance | None
     ) -> list[tuple[int, int, int]]:
-        if self._fill(request.offset, request.buffers, request.length) < request.length:
+        known: list[Chunk] = []
+        if self._fill(request.offset, request.buffers, request.length, known) < request.length:
             needed = request.offset + request.length
             raise DataLossError(
                 f"The file is cut short: it has {self.stat().size} bytes, not {needed}", self.uri
@@ -235,16 +263,24 @@ class Download:
             progress(sum(len(buffer) for _, buffer in wanted))
         if kind is None:
             return []
+        if known and kind is CRC32C and sum(length for _, length in known) == request.length:
+            return _portions(request, known)
         # Computed here, so that it runs in parallel and while the bytes are still in the CPU's cache.
         crcs = kind.compute_each(buffer for _, buffer in wanted)
         return [(owner, crc, len(buffer)) for (owner, buffer), crc in zip(wanted, crcs, strict=True)]
 
-    def _fill(self, offset: int, buffers: list[memoryview], length: int) -> int:
-        """Read until the buffers are full or the file ends, resuming after each short read."""
+    def _fill(
+        self, offset: int, buffers: list[memoryview], length: int, known: list[Chunk] | None = None
+    ) -> int:
+        """Read until the buffers are full or the file ends, resuming after each short read.
+
+        `known` gets the checksums that a cache has computed of those bytes.
+        """
         reader, done = self._live_reader(), 0
+        more = {"known": known} if isinstance(reader, CachedReader) else {}
         with Paced(self._location, "down") as paced:
             while True:
-                count = paced.call(length - done, reader.read_into, offset + done, buffers)
+                count = paced.call(length - done, reader.read_into, offset + done, buffers, **more)
                 observer.count(bytes_read=count)
                 done += count
                 size = self.stat().size  # `stat` also checks that this is the version asked for.
@@ -257,7 +293,7 @@ class Download:
                 buffers = skip(buffers, count)
 
     def _connect(self) -> None:
-        self._reader = self._location.call(self._location.backend.open, self._location.path)
+        self._reader: Reader = self._location.call(self._location.backend.open, self._location.path)
         self._pid = os.getpid()
 
     def _is_inherited(self) -> bool:

@@ -104,6 +104,10 @@ class Link:
                 self._stop_ticking.set()
                 self._stop_ticking = None
 
+    @property
+    def is_throttled(self) -> bool:
+        return self._throttle_limit.requests < math.inf
+
     def has_room(self, size: int) -> bool:
         return len(self._turns) + 1 <= self._throttle_limit.requests and (
             size < LARGE or len(self._large) + 1 <= self._speed_limit.streams

@@ -36,6 +36,9 @@ class _Links:
             self._users[key] += 1
             return self._links.get(key) or self._links.setdefault(key, Link(resumes=key[-1] == "down"))
 
+    def find(self, key: _Key) -> Link | None:
+        return self._links.get(key)
+
     def leave(self, key: _Key) -> None:
         with self._lock:
             self._users[key] -= 1
@@ -47,12 +50,22 @@ _links = _Links()
 os.register_at_fork(after_in_child=_links.reset)
 
 
+def _key_of(location: Location, direction: Direction) -> _Key:
+    return location.stack.bottom, location.path.partition("/")[0], direction
+
+
+def is_throttled(location: Location, direction: Direction) -> bool:
+    """Whether the bucket has told the transfers in progress to slow down."""
+    link = _links.find(_key_of(location, direction))
+    return link is not None and link.is_throttled
+
+
 class Paced:
     """A `with` block that holds the calls for one range, part or commit."""
 
     def __init__(self, location: Location, direction: Direction) -> None:
         self._location = location
-        self._key = location.stack.bottom, location.path.partition("/")[0], direction
+        self._key = _key_of(location, direction)
         self._link: Link | None = None
         self._turn: Turn | None = None
         self._queued = 0.0

@@ -1,6 +1,7 @@
 """The threads of one file's transfer."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Iterator
@@ -29,6 +30,11 @@ class Streams(TaskGroup):
         yield
         if self._growth and size >= LARGE and self._growth.has_room(size / (time.perf_counter() - began)):
             self.widen(min(_STREAMS_A_CORE * _cores(), settings().threads))
+
+
+def for_a_disk(tuning: Tuning) -> Tuning:
+    """For bytes that come from a local disk, where more threads than cores only get in each other's way."""
+    return dataclasses.replace(tuning, streams=min(max(_cores(), 2), 16, tuning.streams))
 
 
 def _cores() -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy.typing as npt
 
-from filesystems.transfer import Progress
+from filesystems.transfer import Progress, optimistically
 from filesystems.uri import Uri, as_text, basename, join
 from tensorferry.checkpoint.adapting import adapted
 from tensorferry.checkpoint.core.casting import dequantized, float_type
@@ -112,6 +112,8 @@ def load(
             progress=progress,
         )
 
+    if into is None and progress is None:  # Only then can a load of an old version be thrown away unseen.
+        return optimistically(lambda: with_reader(uri, read))
     return with_reader(uri, read)
 
 

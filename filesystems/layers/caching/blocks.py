@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from filesystems._base.buffers import Discard
+from filesystems._base.checksum import Chunk, PartBuffers
 
 BLOCK_BYTES = 256 << 10
 _STRETCH_BYTES = 16 * BLOCK_BYTES
@@ -50,7 +51,7 @@ def cover(offset: int, end: int, buffers: Sequence[memoryview], size: int, spare
 def split(stretch: Block, most_bytes: int = BLOCK_BYTES) -> list[Block]:
     supply, current, blocks = iter(stretch.buffers), memoryview(b""), []
     for start in range(stretch.start, stretch.end, most_bytes):
-        block = Block(start, min(start + most_bytes, stretch.end), [])
+        block = Block(start, min(start + most_bytes, stretch.end), PartBuffers())
         needed = block.end - start
         while needed:
             current = current or next(supply)
@@ -59,6 +60,18 @@ def split(stretch: Block, most_bytes: int = BLOCK_BYTES) -> list[Block]:
             block.buffers.append(view)
         blocks.append(block)
     return blocks
+
+
+def checksums_between(start: int, end: int, stretches: Sequence[Block]) -> Iterator[Chunk]:
+    """The checksums that verifying left in the buffers for bytes `start` to `end`."""
+    for stretch in stretches:
+        position = stretch.start
+        for buffer, crc in zip(
+            stretch.buffers, getattr(stretch.buffers, "checksums", None) or (), strict=False
+        ):
+            if start <= position < end:
+                yield crc, len(buffer)
+            position += len(buffer)
 
 
 def runs(blocks: Sequence[Block]) -> Iterator[list[Block]]:

@@ -1,18 +1,24 @@
 """The cache's side of the ops table: a reader that asks the store only for a version and for misses."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from filesystems._base.buffers import skip
+from filesystems._base.checksum import Chunk
+from filesystems._base.guesses import WrongGuess, guess_checks
 from filesystems._base.retry import retry
 from filesystems._base.settings import settings
+from filesystems._base.tasks import TaskGroup
+from filesystems._dispatch.cached import CachedReader
 from filesystems.errors import DataLossError, VersionMismatchError
 from filesystems.layers.base import Layer
 from filesystems.layers.caching.folder import CacheFolder
+from filesystems.layers.caching.latest import LatestVersion
 from filesystems.layers.caching.versions import CachedVersion
 from filesystems.ops import Backend, Entry, Guarantee, Reader, Tuning
 
@@ -37,25 +43,27 @@ class CacheLayer(Layer):
         return self.inner.signed_url(path, method, seconds)
 
 
-class _CachingReader:
+class _CachingReader(CachedReader):
     def __init__(self, layer: CacheLayer, path: str) -> None:
         self._layer = layer
         self._path = path
         self._source = layer.inner.open(path)
         self._entry: Entry | None = None
+        self._is_guess = self._guessed_wrong = False
         self._calls = 0
         self._lock = threading.Lock()
 
     def stat(self) -> Entry:
         with self._lock:
             self._calls += 1
-            if self._entry is None:
-                self._entry = self._source.stat()
-            return self._entry
+        return self._current()
 
-    def read_into(self, offset: int, buffers: Sequence[memoryview]) -> int:
+    def holds(self, ranges: Iterable[tuple[int, int]]) -> bool:
+        return self._version(self._current()).holds(ranges)
+
+    def read_into(self, offset: int, buffers: Sequence[memoryview], known: list[Chunk] | None = None) -> int:
         try:
-            return self._read(self.stat(), offset, buffers)
+            return self._read(self.stat(), offset, buffers, [] if known is None else known)
         except VersionMismatchError:
             # Without a cache, a first read is one request and cannot find the file replaced. Nobody has
             # seen the old version yet, so read the new one that way.
@@ -69,20 +77,63 @@ class _CachingReader:
     def close(self) -> None:
         self._source.close()
 
-    def _read(self, entry: Entry, offset: int, buffers: Sequence[memoryview]) -> int:
+    def _current(self) -> Entry:
+        with self._lock:
+            if self._guessed_wrong:
+                raise WrongGuess
+            if self._entry is None:
+                checks = guess_checks.get()
+                self._entry = self._guess(checks) if checks else self._source.stat()
+            return self._entry
+
+    def _guess(self, checks: TaskGroup) -> Entry:
+        """The version that was seen last, which one of `checks` confirms meanwhile."""
+        latest = LatestVersion(self._layer.folder, _key(self._layer.inner, self._path))
+        if (guess := latest.recall()) is None:
+            entry = self._source.stat()
+            latest.remember(entry)
+            return entry
+        self._is_guess = True
+        checks.submit(functools.partial(self._confirm, guess, latest))
+        return guess
+
+    def _confirm(self, guess: Entry, latest: LatestVersion) -> None:
+        try:
+            # Not through `_source`, which may be closed before the answer comes.
+            with contextlib.closing(self._layer.inner.open(self._path)) as source:
+                entry = source.stat()
+        except OSError:  # The second run retries this, or reports it.
+            latest.forget()
+        else:
+            if _identity(entry) == _identity(guess):
+                return
+            latest.remember(entry)
+        self._guessed_wrong = True
+        raise WrongGuess
+
+    def _source_at(self, entry: Entry) -> Reader:
+        """The store's reader. After a guess it has no version yet, and must turn out to have this one."""
+        if self._is_guess and _identity(retry(self._source.stat)) != _identity(entry):
+            raise WrongGuess
+        return self._source
+
+    def _read(self, entry: Entry, offset: int, buffers: Sequence[memoryview], known: list[Chunk]) -> int:
         if entry.version is None:
             return self._source.read_into(offset, buffers)
-        key = _key(self._layer.inner, self._path, entry)
-        version = CachedVersion(self._layer.folder, key, entry, functools.partial(self._download, entry))
-        count = version.read_into(offset, buffers, settings().buffer_bytes // self._layer.tuning.streams)
+        spare_bytes = settings().buffer_bytes // self._layer.tuning.streams
+        count = self._version(entry).read_into(offset, buffers, spare_bytes, known)
         if count is None:
-            count = self._source.read_into(offset, buffers)
+            count = self._source_at(entry).read_into(offset, buffers)
             self._check_not_replaced(entry)
         return count
 
+    def _version(self, entry: Entry) -> CachedVersion:
+        key = _key(self._layer.inner, self._path, *_identity(entry))
+        return CachedVersion(self._layer.folder, key, entry, functools.partial(self._download, entry))
+
     def _download(self, entry: Entry, offset: int, buffers: list[memoryview]) -> None:
         while buffers:
-            count = retry(functools.partial(self._source.read_into, offset, buffers))
+            count = retry(functools.partial(self._source_at(entry).read_into, offset, buffers))
             if not count:
                 self._check_not_replaced(entry)
                 raise DataLossError(f"The store sent {offset} of the file's {entry.size} bytes")
@@ -100,11 +151,15 @@ class _CachingReader:
             raise VersionMismatchError("The file was replaced since it was opened")
 
 
-def _key(backend: object, path: str, entry: Entry) -> str:
-    """The name of a version in the cache. The rest of its entry tells apart stores that count versions."""
+def _identity(entry: Entry) -> tuple[object, ...]:
+    """A version. The rest of its entry tells apart stores that count versions alike."""
+    return entry.version, entry.size, entry.mtime_ns, entry.crc32c
+
+
+def _key(backend: object, path: str, *identity: object) -> str:
+    """The name in the cache of a file, or of one of its versions."""
     kinds = [type(backend).__name__]
     while isinstance(backend, Layer):
         backend = backend.inner
         kinds.append(type(backend).__name__)
-    identity = [kinds, path, entry.version, entry.size, entry.mtime_ns, entry.crc32c]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([kinds, path, *identity]).encode()).hexdigest()

@@ -1,16 +1,20 @@
 """One version of one file: each block comes from the cache, or is downloaded once and stored."""
 
 import contextlib
+import functools
+import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from filesystems._base.checksum import crc32c_concat
+from filesystems._base.checksum import Chunk, crc32c_concat
 from filesystems._base.observer import count, log
 from filesystems._base.settings import settings
-from filesystems.layers.caching.blocks import BLOCK_BYTES, Block, cover, runs, split
+from filesystems.layers.caching.blocks import BLOCK_BYTES, Block, checksums_between, cover, runs, split
 from filesystems.layers.caching.folder import CacheFolder
 from filesystems.layers.caching.segments import SEGMENT_BYTES, Segment
 from filesystems.ops import Entry
+
+_SEGMENT_BLOCKS = SEGMENT_BYTES // BLOCK_BYTES
 
 
 class CachedVersion:
@@ -26,8 +30,13 @@ class CachedVersion:
         # Each block has a lock. A clash with another version's only makes one of them wait.
         self._first_lock = 1 + (int(key[:10], 16) << 22)
 
-    def read_into(self, offset: int, buffers: Sequence[memoryview], spare_bytes: int) -> int | None:
-        """Read up to the end of a segment and return the count, or `None` if the cache has no room for it."""
+    def read_into(
+        self, offset: int, buffers: Sequence[memoryview], spare_bytes: int, known: list[Chunk]
+    ) -> int | None:
+        """Read up to the end of a segment and return the count, or `None` if the cache has no room for it.
+
+        If all the bytes were in the cache, `known` gets the checksums by which they were verified.
+        """
         size = self._entry.size
         number = offset // SEGMENT_BYTES
         end = min(offset + sum(map(len, buffers)), size, (number + 1) * SEGMENT_BYTES)
@@ -39,18 +48,39 @@ class CachedVersion:
         with contextlib.closing(segment):
             segment.mark_used()
             stretches = cover(offset, end, buffers, size, spare_bytes)
-            downloaded = self._fill(segment, stretches)
+            missed = segment.read(stretches)
+            downloaded = self._fill(segment, missed)
             if downloaded and None not in segment.checksums():
                 self._check_whole_file()
         end = min(end, stretches[-1].end)
+        if not missed:
+            known += checksums_between(offset, end, stretches)
         fresh = sum(min(block.end, end) - max(block.start, offset) for block in downloaded)
         count(bytes_from_cache=end - offset - fresh)
         return end - offset
 
+    def holds(self, ranges: Iterable[tuple[int, int]]) -> bool:
+        """Whether every block under these pairs of an offset and a length is recorded as stored."""
+        recorded = functools.cache(self._checksums)
+        for offset, length in ranges:
+            first, last = offset // BLOCK_BYTES, (offset + length - 1) // BLOCK_BYTES
+            numbers = range(first // _SEGMENT_BLOCKS, last // _SEGMENT_BLOCKS + 1)
+            checksums = functools.reduce(operator.add, map(recorded, numbers))
+            if None in checksums[first % _SEGMENT_BLOCKS :][: last + 1 - first]:
+                return False
+        return True
+
+    def _checksums(self, number: int) -> list[int | None]:
+        """As `Segment.checksums`, also for a segment that is missing."""
+        if (segment := self._folder.find(*self._segment(number))) is None:
+            return [None] * _SEGMENT_BLOCKS
+        with contextlib.closing(segment):
+            return segment.checksums()
+
     def _fill(self, segment: Segment, stretches: list[Block]) -> list[Block]:
-        """Fill all the stretches, and return the blocks that this call downloaded."""
+        """Fill stretches that are not wholly stored, and return the blocks that this call downloaded."""
         locks, downloaded = self._folder.locks, []
-        missing = segment.read([block for stretch in segment.read(stretches) for block in split(stretch)])
+        missing = segment.read([block for stretch in stretches for block in split(stretch)])
         while missing and not self._folder.is_paused:
             by_lock = {self._first_lock + block.number: block for block in missing}
             taken = locks.take_first_run(by_lock) or self._wait_for(next(iter(by_lock)))
@@ -94,11 +124,7 @@ class CachedVersion:
         numbers = range(-(-size // SEGMENT_BYTES))
         checksums: list[int] = []
         for number in reversed(numbers):  # The last segment is the most likely to be missing.
-            segment = self._folder.find(*self._segment(number))
-            if segment is None:
-                return
-            with contextlib.closing(segment):
-                found = segment.checksums()
+            found = self._checksums(number)
             if None in found:
                 return
             checksums += [crc for crc in reversed(found) if crc is not None]

@@ -37,15 +37,16 @@ class Client:
         body: Sequence[bytes | memoryview] = (),
     ) -> http.Response:
         """A successful reply, with its body unread."""
-        sent = {"x-ms-version": API_VERSION, "x-ms-date": email.utils.formatdate(usegmt=True)}
-        if size := sum(map(len, body)):  # A length of zero is signed as no length.
-            sent["content-length"] = str(size)
-        request = Request(method, blob, {**(query or {})}, {**sent, **(headers or {})})
+        request = _unsigned(method, blob, query or {}, headers or {}, sum(map(len, body)))
         response = self.pool.request(method, self.signer.sign(request), request.headers, body)
         if response.status < 300:
             return response
         with response:
             raise self._refusal(request, response)
+
+    def signed_get(self, blob: Blob, headers: Mapping[str, str]) -> tuple[http.Pool, str, dict[str, str]]:
+        request = _unsigned("GET", blob, {}, headers, 0)
+        return self.pool, self.signer.sign(request), request.headers
 
     def call(
         self,
@@ -98,6 +99,15 @@ class Client:
             refusal.code = code
             return refusal
         return http.status_error(status, message)
+
+
+def _unsigned(
+    method: str, blob: Blob, query: Mapping[str, str], headers: Mapping[str, str], size: int
+) -> Request:
+    sent = {"x-ms-version": API_VERSION, "x-ms-date": email.utils.formatdate(usegmt=True)}
+    if size:  # A length of zero is signed as no length.
+        sent["content-length"] = str(size)
+    return Request(method, blob, {**query}, {**sent, **headers})
 
 
 def describe(status: int, headers: Message) -> Entry:

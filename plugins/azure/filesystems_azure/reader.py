@@ -3,7 +3,7 @@
 import errno
 
 from filesystems.errors import os_error
-from filesystems.http import Response
+from filesystems.http import Pool, Response
 from filesystems.ops import Entry
 from filesystems_azure.blobs import Blob, if_match
 from filesystems_azure.client import Client, RefusalError, describe
@@ -16,10 +16,12 @@ class Downloads:
         self._client = client
         self._blob = blob
 
+    def plain_get(self, path: str, start: int, end: int) -> tuple[Pool, str, dict[str, str]]:
+        return self._client.signed_get(self._blob, _headers(start, end, None))
+
     def get(self, path: str, start: int, end: int, version: str | None) -> Response | None:
-        headers = {"range": f"bytes={start}-{end - 1}", **if_match(version)}
         try:
-            return self._client.request("GET", self._blob, {}, headers)
+            return self._client.request("GET", self._blob, {}, _headers(start, end, version))
         except RefusalError as error:
             if error.code == "InvalidRange":
                 return None
@@ -30,6 +32,10 @@ class Downloads:
 
     def stat(self, path: str, version: str | None) -> Entry:
         return _of_file(self._client.stat(self._blob, version))
+
+
+def _headers(start: int, end: int, version: str | None) -> dict[str, str]:
+    return {"range": f"bytes={start}-{end - 1}", **if_match(version)}
 
 
 def _of_file(entry: Entry) -> Entry:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from email.message import Message
 from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, quote, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from filesystems.http import Pool, Response
 from filesystems.ops import TransientError, delaying_forks
@@ -35,6 +35,7 @@ class Api:
         self, endpoint: SplitResult, pool: Pool, identity: Identity, payer: str | None, storing: Storing
     ) -> None:
         self.endpoint = endpoint
+        self._origin = f"{endpoint.scheme}://{endpoint.netloc}"
         self.pool = pool
         self.payer = payer
         self.storing = storing
@@ -56,14 +57,16 @@ class Api:
         return self._metadata
 
     def target(self, path: str, **query: object) -> str:
-        given = {
-            key: value for key, value in {**query, "userProject": self.payer}.items() if value is not None
-        }
-        return f"{self.endpoint.path}{path}?{urlencode(given, quote_via=quote)}"
+        query["userProject"] = self.payer
+        given = [f"{key}={quote(str(value), safe='')}" for key, value in query.items() if value is not None]
+        return f"{self.endpoint.path}{path}?{'&'.join(given)}"
 
     def upload_target(self, place: Place, kind: str, match: int | None) -> str:
         query = {"name": place.name, "ifGenerationMatch": match, "kmsKeyName": self.storing.kms_key}
         return self.target(place.upload_url, uploadType=kind, **query)
+
+    def signed(self, target: str, headers: Mapping[str, str]) -> tuple[Pool, str, dict[str, str]]:
+        return self.pool, self._origin + target, {**headers, **self.identity.headers()}
 
     def request(
         self,
@@ -78,8 +81,7 @@ class Api:
     ) -> Response:
         """The response, if its status is a success or the one to `tolerate`."""
         signature = self.identity.headers()
-        url = f"{self.endpoint.scheme}://{self.endpoint.netloc}{target}"
-        sent = {**(headers or {}), **signature}
+        url, sent = self._origin + target, {**(headers or {}), **signature}
         response = self.pool.request(method, url, sent, body, see_through=see_through, undo=undo)
         status = response.status
         if status != 401:

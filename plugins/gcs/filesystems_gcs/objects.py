@@ -24,6 +24,9 @@ COPIED_PROPERTIES = {
     "contentType": "content_type",
     "metadata": "metadata",
 }
+_BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LINE_BREAK = re.compile("[\r\n]")
 _PLAIN_TYPE = "application/octet-stream"
 _MOST_METADATA_BYTES = 8000  # Of 8 KiB, the rest is for the write id.
 
@@ -36,11 +39,11 @@ class Place(NamedTuple):
     def of(cls, path: str) -> Self:
         """A bucket, and any name or prefix in it."""
         bucket, _, name = path.partition("/")
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", bucket):
+        if not _BUCKET.fullmatch(bucket):
             raise OSError(
                 errno.EINVAL, "gs:// must be followed by a bucket name: letters, digits, -, _ and ."
             )
-        if re.search("[\ud800-\udfff]", name):
+        if _SURROGATE.search(name):
             raise OSError(errno.EINVAL, "An object's name must be valid Unicode")
         return cls(bucket, name)
 
@@ -61,7 +64,7 @@ class Place(NamedTuple):
 
     @property
     def is_legal_prefix(self) -> bool:
-        return len(self.name.encode()) <= 1024 and not re.search("[\r\n]", self.name)
+        return len(self.name.encode()) <= 1024 and not _LINE_BREAK.search(self.name)
 
     @property
     def url(self) -> str:

@@ -15,6 +15,7 @@ from filesystems.ops import delaying_forks
 from filesystems_s3.errors import FAILURES, translate
 from filesystems_s3.objects import Reply, address
 from filesystems_s3.quirks import Quirks
+from filesystems_s3.shortcut import SignedGet
 from filesystems_s3.signin import report_outages
 from filesystems_s3.signing import UrlSigner
 from filesystems_s3.transport import Transport
@@ -87,6 +88,13 @@ class Client:
         """The reply to `get_object`, with its body unread."""
         try:
             return self._connected_transport().download(parameters | self._payer)
+        except FAILURES as failure:
+            raise self._translated(failure) from None
+
+    def signed_get(self, **parameters: str) -> SignedGet | None:
+        """The request of `get_object`, unless botocore must make it."""
+        try:
+            return self._connected_transport().signed_get(parameters | self._payer)
         except FAILURES as failure:
             raise self._translated(failure) from None
 

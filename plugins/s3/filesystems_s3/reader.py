@@ -9,6 +9,7 @@ from filesystems_s3.client import Client
 from filesystems_s3.details import details_in
 from filesystems_s3.errors import PastTheEndError
 from filesystems_s3.objects import address, entry_of, etag_of
+from filesystems_s3.shortcut import SignedGet
 
 _LIKELY_WHOLE = range(1 << 20, (8 << 20) + 1)
 """The lengths of a first read that may take in the whole object. A longer one is a range of many."""
@@ -20,13 +21,12 @@ class Downloads:
     def __init__(self, client: Client) -> None:
         self._client = client
 
+    def plain_get(self, path: str, start: int, end: int) -> SignedGet | None:
+        return self._client.signed_get(**_parameters(path, start, end, None))
+
     def get(self, path: str, start: int, end: int, version: str | None) -> Response | None:
-        if version is None and start == 0 and end in _LIKELY_WHOLE:
-            parameters = {"ChecksumMode": "ENABLED"}  # Only a reply with no range has the object's checksum.
-        else:
-            parameters = {"Range": f"bytes={start}-{end - 1}", **_pinned(version)}
         try:
-            return self._client.download(**address(path), **parameters)
+            return self._client.download(**_parameters(path, start, end, version))
         except PastTheEndError:
             return None
 
@@ -46,6 +46,13 @@ class Downloads:
         reply = self._client.head(path, ChecksumMode="ENABLED", **_pinned(version))
         details = details_in(reply["ResponseMetadata"]["HTTPHeaders"].items())
         return entry_of(reply, reply["ContentLength"], details)
+
+
+def _parameters(path: str, start: int, end: int, version: str | None) -> dict[str, str]:
+    if version is None and start == 0 and end in _LIKELY_WHOLE:
+        # Only a reply with no range has the object's checksum.
+        return {**address(path), "ChecksumMode": "ENABLED"}
+    return {**address(path), "Range": f"bytes={start}-{end - 1}", **_pinned(version)}
 
 
 def _pinned(version: str | None) -> dict[str, str]:

@@ -4,16 +4,20 @@ The first read from a bucket shows where botocore sends it, and for which region
 same, with botocore's credentials and signer. A request with anything unusual about it is never imitated.
 """
 
+import functools
+import hmac
 import re
 import time
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from botocore.auth import SIGV4_TIMESTAMP, S3SigV4Auth
 
 from filesystems.http import Pool, Response
+
+SignedGet: TypeAlias = tuple[Pool, str, dict[str, str]]
 
 _HEADER_OF = {"ChecksumMode": "x-amz-checksum-mode", "IfMatch": "if-match", "Range": "range"}
 _USUAL_PARAMETERS = {"Bucket", "Key", *_HEADER_OF}
@@ -59,8 +63,8 @@ class Shortcut:
                 place[1], place[2], place[3], signature[1], sent["x-amz-content-sha256"], sent["user-agent"]
             )
 
-    def get(self, parameters: Mapping[str, str]) -> Response | None:
-        """The reply to `get_object`, whatever its status, or `None` if botocore must make the request."""
+    def signed_get(self, parameters: Mapping[str, str]) -> SignedGet | None:
+        """The request of `get_object`, or `None` if botocore must make it."""
         way = self._ways.get(parameters["Bucket"])
         if way is None or not parameters.keys() <= _USUAL_PARAMETERS:
             return None
@@ -68,7 +72,13 @@ class Shortcut:
         headers = {header: parameters[name] for name, header in _HEADER_OF.items() if name in parameters}
         self._sign(way, path, headers)
         headers["user-agent"] = way.user_agent
-        response = self._pool.request("GET", way.origin + path, headers)
+        return self._pool, way.origin + path, headers
+
+    def get(self, parameters: Mapping[str, str]) -> Response | None:
+        """The reply to `signed_get`, whatever its status."""
+        if (request := self.signed_get(parameters)) is None:
+            return None
+        response = self._pool.request("GET", *request[1:])
         if response.status >= 300:  # The bucket may have moved.
             self._ways.pop(parameters["Bucket"], None)
         return response
@@ -86,10 +96,20 @@ class Shortcut:
         signer = S3SigV4Auth(credentials, "s3", way.region)
         request = SimpleNamespace(context={"timestamp": now})
         text = signer.string_to_sign(request, f"GET\n{path}\n\n{lines}\n{signed}\n{way.payload_hash}")
+        key = _signing_key(credentials.secret_key, now[:8], way.region)
         headers["authorization"] = (
             f"AWS4-HMAC-SHA256 Credential={signer.scope(request)}, "
-            f"SignedHeaders={signed}, Signature={signer.signature(text, request)}"
+            f"SignedHeaders={signed}, Signature={hmac.digest(key, text.encode(), 'sha256').hex()}"
         )
+
+
+@functools.lru_cache(maxsize=16)
+def _signing_key(secret: str, day: str, region: str) -> bytes:
+    """The signer derives this again for each request, which is four fifths of its hashing."""
+    key = f"AWS4{secret}".encode()
+    for scope in (day, region, "s3", "aws4_request"):
+        key = hmac.digest(key, scope.encode(), "sha256")
+    return key
 
 
 def _escaped(key: str) -> str:

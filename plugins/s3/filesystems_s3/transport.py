@@ -14,7 +14,7 @@ from botocore.awsrequest import AWSResponse
 
 from filesystems.http import Pool, Response
 from filesystems_s3.objects import content_md5
-from filesystems_s3.shortcut import Shortcut
+from filesystems_s3.shortcut import Shortcut, SignedGet
 
 # `Expect: 100-continue` costs a round trip, which is more than sending a small body in vain does.
 _SMALLEST_WORTH_ASKING = 1 << 20
@@ -61,6 +61,9 @@ class Transport:
         self._shortcut = Shortcut(self.pool, credentials)
         client.meta.events.register_last("before-send.s3", self._send)
         client.meta.events.register("before-sign.s3.DeleteObjects", _check_with_md5)
+
+    def signed_get(self, parameters: dict[str, str]) -> SignedGet | None:
+        return self._shortcut.signed_get(parameters)
 
     def download(self, parameters: dict[str, str]) -> Response:
         """The reply to `get_object`, with its body unread."""

@@ -28,6 +28,13 @@ class Request:
         self.dropped = True
 
 
+@contextlib.contextmanager
+def followed(turn, request):
+    turn.watch.follow(request)
+    yield
+    turn.watch.leave(request)
+
+
 class Network:
     """`speed_of(request, in_flight)` is a request's speed at the moment."""
 
@@ -44,7 +51,7 @@ class Network:
             while waiting and len(flying) < 32 and self.link.has_room(waiting[0][0]):
                 turn = self.link.begin(*waiting.pop(0))
                 request, following = Request(next(self._numbers), turn.size), contextlib.ExitStack()
-                following.enter_context(turn.watch.following(request))
+                following.enter_context(followed(turn, request))
                 flying[request] = turn, following
             self.now += STEP
             self.widths.append(len(flying))
@@ -118,10 +125,10 @@ def test_a_stream_that_loses_to_others_on_a_full_link_is_left_alone():
 def test_a_pause_of_the_whole_process_is_not_held_against_a_request():
     network, request = Network(None), Request(1, PART)
     late, peer = network.link.begin(PART), network.link.begin(PART)
-    with peer.watch.following(finished := Request(2, PART)):
+    with followed(peer, finished := Request(2, PART)):
         finished.done, network.now = PART, 0.1
     network.link.end(peer, succeeded=True)
-    with late.watch.following(request):
+    with followed(late, request):
         found = []
         for network.now in (0.5, 0.62):
             network.link.tick()

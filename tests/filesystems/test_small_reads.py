@@ -1,0 +1,132 @@
+"""`read_many` on a bucket: one thread sends the small requests, and hands over whatever is unusual."""
+
+import gc
+import os
+import random
+import threading
+
+import pytest
+
+import filesystems as fs
+from filesystems.cancellation import Cancelled, Scope, within
+from filesystems.http import Pool
+from filesystems.ops import MIB, parallel_map
+from filesystems.testing import inject_faults
+from filesystems_gcs.emulator.service import Service
+
+IDLE = 8
+
+
+def answering_together(patch, count):
+    together, answer = threading.Barrier(count), Service.answer
+    patch.setattr(Service, "answer", lambda *given: (together.wait(30), answer(*given))[1])
+
+
+@pytest.fixture(params=["1", "0"], ids=["native", "python"])
+def files(request, gcs, gcs_bucket, gcs_folder, tune, monkeypatch):
+    """Small files by URI. There are two threads, and four idle connections for each."""
+    monkeypatch.setenv("TENSORFERRY_NATIVE", request.param)
+    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 600)
+    dice = random.Random(0)
+    contents = {f"{gcs_folder}/{size}": dice.randbytes(size) for size in range(100, 124)}
+    for uri, data in contents.items():
+        gcs_bucket.put(uri.split("/", 3)[3], data)
+    with monkeypatch.context() as patch:
+        answering_together(patch, IDLE)
+        parallel_map(fs.read_bytes, list(contents)[:IDLE])
+    tune(threads=2)
+    gcs.requests.clear()
+    return contents
+
+
+def test_four_requests_are_in_flight_for_each_thread_allowed(gcs, files, monkeypatch):
+    answering_together(monkeypatch, IDLE)
+    assert fs.read_many(files) == list(files.values())
+    assert gcs.requests.total() == len(files)
+
+
+def test_a_process_that_may_open_few_files_keeps_few_in_flight(files, monkeypatch):
+    connections, answer = set(), Service.answer
+    monkeypatch.setattr(
+        Service, "answer", lambda *given: connections.add(threading.get_ident()) or answer(*given)
+    )
+    monkeypatch.setattr(os, "sysconf", lambda name: 8)
+    assert fs.read_many(files) == list(files.values())
+    assert len(connections) <= 2
+
+
+def test_a_larger_file_takes_no_more_requests_than_it_would_alone(gcs, gcs_folder, files):
+    dice = random.Random(1)
+    larger = {f"{gcs_folder}/{size}": dice.randbytes(size) for size in (70_000, MIB // 2, MIB, MIB + 1)}
+    for uri, data in larger.items():
+        fs.write_bytes(uri, data)
+    gcs.requests.clear()
+    assert fs.read_many(larger) == list(larger.values())
+    assert gcs.requests.total() == 5
+
+
+def test_ranges_at_and_past_the_end(gcs_folder, files):
+    fs.write_bytes(f"{gcs_folder}/empty", b"")
+    contents = files | {f"{gcs_folder}/empty": b""}
+    for offset, length in [(0, 110), (110, 5), (110, None), (3, 0)]:
+        found = fs.read_many((uri, offset, length) for uri in contents)
+        assert found == [data[offset:][:length] for data in contents.values()]
+
+
+@pytest.mark.parametrize("fault", ["503", "drop", "cut", "flip"])
+def test_a_request_that_fails_is_repeated(gcs, files, fault):
+    gcs.inject(fault, on="read", name="/101")
+    assert fs.read_many(files) == list(files.values())
+    assert gcs.faults[fault] == 1
+
+
+def test_each_file_keeps_its_own_outcome(gcs, gcs_folder, files):
+    failing = [f"{gcs_folder}/{name}" for name in ("100", "101", "missing", "folder/")]
+    gcs.inject("flip", on="read", name="/100", times=None)
+    gcs.inject("403", on="read", name="/101", times=None)
+    found = fs.read_many(failing + list(files)[2:], return_exceptions=True)
+    kinds = [fs.DataLossError, PermissionError, FileNotFoundError, IsADirectoryError]
+    assert [(type(error), error.filename) for error in found[:4]] == list(zip(kinds, failing, strict=True))
+    assert found[4:] == list(files.values())[2:]
+
+
+def test_a_silent_request_times_out(gcs, files, tune, monkeypatch):
+    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 0.05)
+    tune(timeout=0.2)
+    gcs.inject("stall", on="read", name="/101")
+    assert fs.read_many(files) == list(files.values())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("patience", [0, 600], ids=["on threads", "in flight"])
+def test_an_error_ends_the_other_requests(gcs, gcs_folder, files, tune, monkeypatch, patience):
+    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", patience)
+    tune(timeout=600)
+    gcs.inject("stall", on="read", name="/1", times=None)
+    with pytest.raises(FileNotFoundError):
+        fs.read_many([f"{gcs_folder}/missing", *files])
+    gc.collect()  # A socket that was left open would warn.
+    gcs.clear_faults()
+    assert fs.read_many(files) == list(files.values())
+
+
+def test_cancelling_ends_the_batch(gcs, files, tune, monkeypatch):
+    tune(timeout=600)
+    scope, answer = Scope(), Service.answer
+    monkeypatch.setattr(Service, "answer", lambda *given: scope.cancel() or answer(*given))
+    gcs.inject("stall", on="read", times=None)
+    with within(scope), pytest.raises(Cancelled):
+        fs.read_many(files)
+
+
+def test_batches_on_several_threads(files, tune):
+    tune(threads=8)
+    assert parallel_map(fs.read_many, [files] * 3) == [list(files.values())] * 3
+
+
+def test_a_layer_sees_every_read(files, monkeypatch):
+    seen, waited_for, ask = [], [], Pool.request
+    monkeypatch.setattr(Pool, "request", lambda *given, **more: waited_for.append(1) or ask(*given, **more))
+    with inject_faults("gs", after=lambda call: seen.append(call.operation)):
+        assert fs.read_many(files) == list(files.values())
+    assert seen.count("read_into") == len(waited_for) == len(files)
