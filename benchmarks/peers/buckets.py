@@ -96,8 +96,8 @@ def fsspec_open(tensors: Tensors, filesystem: Any) -> Library:
     return through_bytes(tensors, put, get)
 
 
-def gcsfs_client(url: str, connections: int = 100) -> Any:
-    """The default of `connections` is aiohttp's."""
+def gcsfs_client(url: str, connections: int | None = None) -> Any:
+    """Without `connections`, aiohttp allows 100."""
     import aiohttp
     import fsspec.asyn
     import gcsfs
@@ -105,7 +105,7 @@ def gcsfs_client(url: str, connections: int = 100) -> Any:
     async def connector() -> Any:
         return aiohttp.TCPConnector(limit=connections)
 
-    session = {"connector": fsspec.asyn.sync(fsspec.asyn.get_loop(), connector)}
+    session = {"connector": fsspec.asyn.sync(fsspec.asyn.get_loop(), connector)} if connections else {}
     return gcsfs.GCSFileSystem(
         token="anon", endpoint_url=url, use_listings_cache=False, session_kwargs=session
     )
