@@ -18,7 +18,7 @@ from filesystems.ops import MIB, Entry, Reader, Tuning
 from filesystems.transfer.pacing import Paced
 from filesystems.transfer.planning import GAP, Request, plan_reads
 from filesystems.transfer.progress import Advance
-from filesystems.transfer.streams import Streams, for_a_disk
+from filesystems.transfer.streams import Streams, for_a_disk, for_a_download
 from filesystems.uri import Uri, absolute
 
 # Asked for before the file's size is known, so that a small file takes one request and not two.
@@ -224,12 +224,13 @@ class Download:
         self._reader = reader
 
     def _plan(self, ranges: Sequence[tuple[int, memoryview]]) -> tuple[Tuning, list[Request]]:
-        reader, requests = self._live_reader(), plan_reads(ranges, self.tuning)
+        reader, tuning = self._live_reader(), for_a_download(self.tuning)
+        requests = plan_reads(ranges, tuning)
         spans = [(each.offset, each.length) for each in requests]
         if len(spans) > 1 and isinstance(reader, CachedReader) and self._location.call(reader.holds, spans):
             tuning = for_a_disk(self.tuning)
             return tuning, plan_reads(ranges, tuning)
-        return self.tuning, requests
+        return tuning, requests
 
     def _read_head(self, offset: int, length: int | None) -> bytes:
         # Taken away while in use: a layer may read within this read, and a failed one may still write to it.

@@ -32,6 +32,15 @@ class Streams(TaskGroup):
             self.widen(min(_STREAMS_A_CORE * _cores(), settings().threads))
 
 
+def for_a_download(tuning: Tuning) -> Tuning:
+    """Most downloads are over in one round of ranges, too soon to widen. So they start twice as wide."""
+    if not tuning.widens:
+        return tuning
+    return dataclasses.replace(
+        tuning, streams=max(min(2 * tuning.streams, settings().threads), tuning.streams)
+    )
+
+
 def for_a_disk(tuning: Tuning) -> Tuning:
     """For bytes that come from a local disk, where more threads than cores only get in each other's way."""
     return dataclasses.replace(tuning, streams=min(max(_cores(), 2), 16, tuning.streams))
