@@ -108,7 +108,7 @@ class TaskGroup:
         self.submit_all([Job(task)])
 
     def submit_all(self, jobs: Iterable[Job]) -> None:
-        """Start several jobs. One by one is slower: busy threads delay the start of each later thread."""
+        """Start several jobs, which is quicker than one by one."""
         waiting = deque(jobs)
         while waiting:
             with self._lock:
@@ -175,17 +175,33 @@ class TaskGroup:
             raise self._error
 
     def _start_workers(self, count: int) -> None:
-        for _ in range(count):
-            if not _allowance.take():
-                return
+        """The lock must be held."""
+        if count > 0:
+            self._workers += count
+            self._launch(count)
+
+    def _launch(self, count: int) -> None:
+        """Start one of `count` workers, which starts the others.
+
+        Each start waits for the GIL twice, and beside a busy thread each wait takes 5 ms. So they overlap.
+        """
+        if _allowance.take():
+            worker = threading.Thread(
+                target=self._work, args=[count - 1], name="filesystems-transfer", daemon=True
+            )
             try:
-                threading.Thread(target=self._work, name="filesystems-transfer", daemon=True).start()
+                return worker.start()
             except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
                 _allowance.give_back()
-                return
-            self._workers += 1
+        with self._lock:
+            self._workers -= count
 
-    def _work(self) -> None:
+    def _work(self, others: int) -> None:
+        with self._lock:
+            needed = min(others, len(self._queue))
+            self._workers -= others - needed
+        for share in filter(None, [needed - needed // 2, needed // 2]):
+            self._launch(share)
         for variable, value in self._context:
             variable.set(value)
         with cancellation.within(self._scope):
