@@ -186,8 +186,9 @@ class Tuning:
             checksums instead of reading the bytes a second time.
         equal_parts: All parts of a file have one size, and the last is no larger. A file of unknown size
             keeps to this for at least half of `max_parts`; after that its parts must grow.
-        widens: The store caps each connection, so a long transfer may go past `streams` while its calls stay
-            fast: up to eight for each core, within `settings().threads`.
+        widens: The store caps each connection, so a download starts with twice `streams`, and a long
+            transfer gets more while its calls stay fast: up to eight for each core. Both keep within
+            `settings().threads`.
     """
 
     streams: int = 32

@@ -1,9 +1,9 @@
 """What would limit a host with 64 cores on 100 Gbit/s, which is 12.5 GB/s. No such host was measured: the
 table scales the cost of a GB here, with no added latency and no cap. One process meets three limits.
 
-1. **Connections** come first. At 85 MB/s each, the link needs 147. A file starts with 32, and can double
-   that with each round of ranges or parts. The process stops at 64, which carry 5.4 GB/s, until
-   `filesystems.tune(threads=160)` allows enough.
+1. **Connections** come first. At 85 MB/s each, the link needs 147. An upload starts with 32, and can double
+   that with each round of parts. A download starts with 64. The process stops at 64, which carry 5.4 GB/s,
+   until `filesystems.tune(threads=160)` allows enough.
 2. **The GIL** allows one second of Python in each second, so the link needs at most 0.08 s for each GB. The
    figure is all the CPU time outside the native calls that move and checksum bytes. Python runs for each
    request, not for each byte.

@@ -7,6 +7,7 @@ child inherits no queue of work.
 
 import functools
 import os
+import queue
 import sys
 import threading
 from collections import deque
@@ -51,20 +52,49 @@ class _Allowance:
         self._taken = 0
         self._lock = threading.Lock()
 
-    def take(self) -> bool:
+    def take(self, wanted: int) -> int:
+        if wanted <= 0:
+            return 0
         limit = settings().threads
         with self._lock:
-            granted = self._taken < limit
+            granted = max(min(wanted, limit - self._taken), 0)
             self._taken += granted
             return granted
 
-    def give_back(self) -> None:
+    def give_back(self, count: int) -> None:
         with self._lock:
-            self._taken -= 1
+            self._taken -= count
 
 
 _allowance = _Allowance()
 os.register_at_fork(after_in_child=_allowance.reset)
+
+
+def _start_threads(work: Callable[[], None], count: int) -> int:
+    """Run `work` on `count` new threads, and return how many could not be started.
+
+    Each thread first starts two others. A start waits for the GIL twice, which beside a busy thread takes
+    10 ms, and this way those waits overlap.
+    """
+    outcomes: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def start(share: int) -> None:
+        try:
+            threading.Thread(target=run, args=[share - 1], name="filesystems-transfer", daemon=True).start()
+        except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
+            for _ in range(share):
+                outcomes.put(False)
+        else:
+            outcomes.put(True)
+
+    def run(others: int) -> None:
+        for share in filter(None, [others - others // 2, others // 2]):
+            start(share)
+        work()
+
+    if count:
+        start(count)
+    return sum(not outcomes.get() for _ in range(count))
 
 
 class TaskGroup:
@@ -175,33 +205,14 @@ class TaskGroup:
             raise self._error
 
     def _start_workers(self, count: int) -> None:
-        """The lock must be held."""
-        if count > 0:
-            self._workers += count
-            self._launch(count)
+        """The caller holds the lock, so no worker begins a task that would delay the start of the others."""
+        granted = _allowance.take(count)
+        self._workers += granted
+        failed = _start_threads(self._work, granted)
+        self._workers -= failed
+        _allowance.give_back(failed)
 
-    def _launch(self, count: int) -> None:
-        """Start one of `count` workers, which starts the others.
-
-        Each start waits for the GIL twice, and beside a busy thread each wait takes 5 ms. So they overlap.
-        """
-        if _allowance.take():
-            worker = threading.Thread(
-                target=self._work, args=[count - 1], name="filesystems-transfer", daemon=True
-            )
-            try:
-                return worker.start()
-            except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
-                _allowance.give_back()
-        with self._lock:
-            self._workers -= count
-
-    def _work(self, others: int) -> None:
-        with self._lock:
-            needed = min(others, len(self._queue))
-            self._workers -= others - needed
-        for share in filter(None, [needed - needed // 2, needed // 2]):
-            self._launch(share)
+    def _work(self) -> None:
         for variable, value in self._context:
             variable.set(value)
         with cancellation.within(self._scope):
@@ -212,7 +223,7 @@ class TaskGroup:
         with self._lock:
             if not self._queue:
                 self._workers -= 1
-                _allowance.give_back()
+                _allowance.give_back(1)
                 return False
             task, cost = self._queue.popleft()
         try:
