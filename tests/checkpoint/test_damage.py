@@ -105,6 +105,7 @@ def test_an_index_cut_or_changed_anywhere_never_gives_wrong_values(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.slow
 def test_mutated_records_give_only_typed_errors(tmp_path):
     rng = random.Random(0)
     ferry.save(tmp_path / "plain", TENSORS)

@@ -72,6 +72,7 @@ def test_text_is_stored_as_utf8_with_its_nuls(tmp_path):
     assert loaded == {"bytes": b"a\0", "str": b"\xc3\xa9\0", "array": [b"\xc3\xa9", b"b"]}
 
 
+@pytest.mark.slow
 def test_bfloat16_is_bit_exact_with_no_framework_imported(folder, tmp_path):
     bits = [0x7FC1, 0xFFC0, 0x7F80, 0xFF80, 0x8000]
     script = f"""
@@ -336,6 +337,7 @@ def test_many_small_tensors_take_few_requests(gcs, gcs_folder):
     assert gcs.requests.total() <= 40
 
 
+@pytest.mark.slow
 def test_memory_beyond_the_tensors_is_bounded(tmp_path):
     tensors = {"plain": np.ones(25 << 20, np.float32), "transposed": np.ones((5000, 5000), np.float32).T}
     for call in (

@@ -100,6 +100,7 @@ def test_a_store_that_refuses_small_parts_is_judged_on_real_ones(order):
         assert run_check("parts", "strict://root") is None
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_many_parts_is_caught_though_they_are_large():
     class JoinsOnly32(Sound):
         tuning = dataclasses.replace(Sound.tuning, min_part=(1 << 20) + 1)

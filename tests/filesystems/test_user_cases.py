@@ -68,6 +68,7 @@ def test_exists_raises_what_is_not_absence(bucket):
         fs.exists(f"{bucket}/f")
 
 
+@pytest.mark.slow
 def test_thousands_of_keys_on_a_real_s3_server(minio_folder):
     names = sorted([*map(str, range(5000)), "ck-1.index"])
     parallel_map(lambda name: fs.write_bytes(f"{minio_folder}/{name}", b""), names, 4)

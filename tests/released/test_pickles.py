@@ -40,6 +40,7 @@ def test_every_public_class_and_function():
 
 
 @pytest.mark.parametrize("name", ["names", "bundle"])
+@pytest.mark.slow
 def test_no_import_has_to_come_first(name):
     script = "import pickle, sys; pickle.load(sys.stdin.buffer)"
     subprocess.run([sys.executable, "-c", script], input=(FOLDER / f"{name}.pickle").read_bytes(), check=True)

@@ -42,6 +42,7 @@ def test_rounds_stay_in_step_and_leave_no_values_behind():
 
 
 @pytest.mark.parametrize("slow", [0, 2])
+@pytest.mark.slow
 def test_work_may_take_longer_than_the_timeout(slow):
     def work(group):
         return group.share(lambda: time.sleep(2 if group.rank == slow else 0))
@@ -59,6 +60,7 @@ def test_a_failure_reaches_all_and_the_group_goes_on():
 
 
 @pytest.mark.parametrize("absent", [0, 1])
+@pytest.mark.slow
 def test_an_absent_process_is_named_and_a_restart_ignores_what_was_left(absent):
     def work(group):
         with pytest.raises(TimeoutError, match=f"Process {absent} of 3.*'topic'"):

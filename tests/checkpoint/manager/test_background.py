@@ -148,6 +148,7 @@ sys.exit(worker.exitcode)""",
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.slow
 def test_exit_waits_for_the_save_and_a_failure_then_is_loud(tmp_path, ending):
     good, bad = (start(PRELUDE + ENDINGS[ending], tmp_path / word, word) for word in ("succeed", "fail"))
     assert finish(good) == (0, "an earlier exit handler ran\n", "")

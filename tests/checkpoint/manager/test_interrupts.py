@@ -99,6 +99,7 @@ def test_the_first_press_says_what_is_awaited_and_the_second_ends_the_process(tm
 
 
 @pytest.mark.parametrize("where", ["the training loop", "exit"])
+@pytest.mark.slow
 def test_one_press_loses_no_save(tmp_path, where):
     with after_one_press(PROGRAMS[where][0], tmp_path, ".data", "recovers") as (process, notice):
         assert BACKGROUND in notice

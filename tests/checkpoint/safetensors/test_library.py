@@ -120,6 +120,7 @@ def test_checksums_that_another_tool_carried_over_are_not_believed(tmp_path):
         assert ferry.verify(tmp_path / "tuned.safetensors") is False
 
 
+@pytest.mark.slow
 def test_real_weights_go_to_a_bundle_in_a_bucket_and_back(tmp_path, gcs_folder):
     source = models.cached(*models.MINILM)
     original = safetensors.numpy.load_file(source)

@@ -89,6 +89,7 @@ def test_silence_is_a_timeout(pool, serve, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells what the kernel has yet to send")
+@pytest.mark.slow
 def test_a_slow_link_is_no_timeout(pool, serve, monkeypatch):
     """The upload fits in the kernel's buffer, so it is still draining long after the last write."""
 
