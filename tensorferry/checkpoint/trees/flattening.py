@@ -94,6 +94,7 @@ class _Flattener:
         self._tensor_kind, self._packs = tensor_kind, packs
         self._objects: set[str] = set()
         self._packed: list[tuple[str, str, Raw]] = []
+        self._packed_names: set[str] = set()
         self._is_ambiguous = False
 
     def visit(self, node: Any, name: str, path: str, depth: int) -> Node:
@@ -109,13 +110,14 @@ class _Flattener:
             return self.visit(_state_of(form, path), name, path, depth + 1)
         if self._packs and form.kind in structure.SEQUENCES and (packed := number_lists.pack_if_long(node)):
             self._packed.append((name, path, Raw(packed.array)))
+            self._packed_names.add(name)
             self._is_ambiguous |= name in self._objects
             return {"type": form.kind, "packed": packed.kind}
         return self._container(node, form, path, depth)
 
     def add_packed_lists(self) -> bool:
         """Add them to the leaves. False if a list's name is unusable, or an item's name may be taken."""
-        taken = [*self.leaves, *self._objects, *(name for name, _, _ in self._packed)] if self._packed else []
+        taken = [*self.leaves, *self._objects, *self._packed_names] if self._packed else []
         parents = {
             name[: name.rfind(SEPARATOR) + 1] for name in taken if name.rpartition(SEPARATOR)[2].isdigit()
         }
@@ -139,7 +141,7 @@ class _Flattener:
     def _object(self, value: Any, converter: Converter, name: str, path: str, depth: int) -> Node:
         if name in self.leaves or name in self._objects:
             raise name_clash(name)
-        self._is_ambiguous |= any(name == each for each, _, _ in self._packed)
+        self._is_ambiguous |= name in self._packed_names
         try:
             settings, contents = converter.split(value)
             encoded = constants.encode(settings)

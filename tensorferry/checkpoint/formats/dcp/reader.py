@@ -69,7 +69,7 @@ class DcpReader(ViewReader):
             if path[-1] in branch:
                 raise DataLossError(f"The index has two values at {name!r}")
             if isinstance(stored, Place):
-                branch[path[-1]] = builder.build(values[stored].parsed, values[stored].pickle_bytes, name)
+                branch[path[-1]] = builder.build(values[stored], name)
             else:
                 branch[path[-1]] = Leaf(stored)
         storages = [storage for saved in values.values() for storage in saved.storages]

@@ -67,7 +67,7 @@ def _read_file(uri: str, shard: int) -> tuple[str | None, Contents]:
             refuse_other_format(source, uri)
             raise DataLossError("This is not a file that torch.save wrote, nor any other checkpoint")
         builder = TreeBuilder(_saved_kinds(annex))
-        tree = builder.build(saved.parsed, saved.pickle_bytes, instructions=saved.instructions)
+        tree = builder.build(saved)
         contents = builder.contents(tree, saved.storages, uri)
         check_growth(contents.tensors.values(), file.size)
         contents.restore_types(annex, file)

@@ -12,6 +12,7 @@ from filesystems.ops import MIB
 from tensorferry.checkpoint.core import limits
 from tensorferry.checkpoint.core.arrays import storable
 from tensorferry.checkpoint.core.errors import quoted
+from tensorferry.checkpoint.formats.pytorch.layouts import Saved
 from tensorferry.checkpoint.formats.pytorch.leaves import bytes_of, host_value, setting_of, tensor_of
 from tensorferry.checkpoint.formats.pytorch.pickles import Call, Global, as_dict, is_plain_key, set_members
 from tensorferry.checkpoint.formats.views.reader import Constant, Contents, Tensor
@@ -62,12 +63,12 @@ class TreeBuilder:
         self._skipped: set[int] = set()
         """The containers being visited, since they may hold themselves, and the objects with no tensors."""
 
-    def build(self, parsed: Any, pickle_bytes: int, name: str = "", instructions: int | None = None) -> Any:
-        self._most_nodes = min(self._most_nodes + (instructions or pickle_bytes), _MOST_NODES)
-        self._budget += limits.MAX_TREE_GROWTH * pickle_bytes
+    def build(self, saved: Saved, name: str = "") -> Any:
+        self._most_nodes = min(self._most_nodes + saved.instructions, _MOST_NODES)
+        self._budget += limits.MAX_TREE_GROWTH * saved.pickle_bytes
         self._skipped.clear()
         self._tensors.clear()
-        return self._visit(parsed, name, 0)
+        return self._visit(saved.parsed, name, 0)
 
     def contents(self, tree: Any, storages: list[Storage], uri: str) -> Contents:
         """Name the tree's tensors, and warn of the unknown objects."""
