@@ -29,7 +29,9 @@ class Variable:
 
     def read(self) -> Array:
         if self.value is None:
-            raise ValueError(f"the variable {self.name!r} has not been initialised")
+            raise ValueError(
+                f"the variable {self.name!r} has not been initialised; run its initializer first"
+            )
         return self.value
 
     def assign(self, value: Array) -> None:

@@ -32,7 +32,7 @@ class Table:
 
     def filled(self) -> dict[Any, Any]:
         if self.entries is None:
-            raise ValueError("the table has not been initialised")
+            raise ValueError("the table has not been initialised; run its initializer first")
         return self.entries
 
     def keys_of(self, keys: Array) -> list[Any]:
