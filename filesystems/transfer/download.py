@@ -278,7 +278,9 @@ class Download:
         `known` gets the checksums that a cache has computed of those bytes.
         """
         reader, done = self._live_reader(), 0
-        more = {"known": known} if isinstance(reader, CachedReader) else {}
+        # The method's owner is what counts, since a layer may put its own method on the cache's reader.
+        is_cached = isinstance(getattr(reader.read_into, "__self__", None), CachedReader)
+        more = {"known": known} if is_cached else {}
         with Paced(self._location, "down") as paced:
             while True:
                 count = paced.call(length - done, reader.read_into, offset + done, buffers, **more)

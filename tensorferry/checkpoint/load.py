@@ -112,7 +112,8 @@ def load(
             progress=progress,
         )
 
-    if into is None and progress is None:  # Only then can a load of an old version be thrown away unseen.
+    # A load of an old version can be thrown away unseen, unless the caller's code or objects take part.
+    if template is None and not tree and progress is None and not callable(rename):
         return optimistically(lambda: with_reader(uri, read))
     return with_reader(uri, read)
 

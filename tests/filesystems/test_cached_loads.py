@@ -1,7 +1,13 @@
 """A cached load does not wait for the store before it reads, and still is never stale."""
 
+import contextvars
+import dataclasses
+import functools
+import gc
 import random
 import threading
+import types
+import weakref
 
 import numpy as np
 import pytest
@@ -16,15 +22,24 @@ NAMES = ["model", "model.safetensors", "model.npz"]
 
 
 class Asked(Layer):
-    """Lies under the cache, and calls `hook` whenever the store is asked for a version."""
+    """Lies under the cache, and calls `hook` whenever the store is asked for a version.
 
-    hook = None
+    As in a bucket, opening a file does nothing: the first use finds the file and fixes its version.
+    """
+
+    hook, changes = None, {}
 
     def open(self, path):
-        reader = self.inner.open(path)
-        stat = reader.stat
-        reader.stat = lambda: (Asked.hook and Asked.hook(path), stat())[1]
-        return reader
+        reader = functools.cache(lambda: self.inner.open(path))
+
+        def stat():
+            if Asked.hook:
+                Asked.hook(path)
+            return dataclasses.replace(reader().stat(), **Asked.changes)
+
+        return types.SimpleNamespace(
+            stat=stat, read_into=lambda *args: reader().read_into(*args), close=lambda: None
+        )
 
 
 @pytest.fixture
@@ -91,12 +106,76 @@ def test_an_error_that_the_old_version_causes_is_not_raised(cached):
     assert list(ferry.load(uri, names=["new"])) == ["new"]
 
 
-def test_a_model_is_never_filled_from_an_old_version(cached):
+@pytest.mark.parametrize("option", ["into", "like", "tree", "rename", "progress"])
+def test_nothing_is_guessed_where_the_caller_could_see_an_old_version(cached, option):
     uri, target = saved_and_loaded(f"{cached}/model", 1), {"w": np.zeros(100_000, int)}
-    fs.rmtree(cached)
-    with pytest.raises(FileNotFoundError):
-        ferry.load(uri, into=target)
-    assert not target["w"].any()
+    value = {"into": target, "like": target, "tree": True, "rename": str, "progress": max}[option]
+    askers = []
+    Asked.hook = lambda path: askers.append(threading.current_thread())
+    ferry.load(uri, **{option: value})
+    assert askers[0] is threading.current_thread()
+
+
+def replaced_after_a_read(*uris):
+    for uri in uris:
+        fs.write_bytes(uri, b"old" * MIB)
+        optimistically(lambda uri=uri: fs.read_bytes(uri, 0, 3))
+        fs.write_bytes(uri, b"new" * MIB)
+
+
+def test_one_wrong_run_renews_every_version(cached):
+    uris, runs = [f"{cached}/{name}" for name in "abc"], []
+
+    def read():
+        runs.append(None)
+        return {fs.read_bytes(uri, 0, 3) for uri in uris}
+
+    replaced_after_a_read(*uris)
+    assert optimistically(read) == optimistically(read) == {b"new"} and len(runs) == 3
+
+
+def test_a_version_that_cannot_be_recorded_is_not_guessed_wrong_for_ever(cached, monkeypatch):
+    runs = []
+    replaced_after_a_read(f"{cached}/f")
+    monkeypatch.setattr(Asked, "changes", {"version": None})
+    for _ in range(2):
+        assert optimistically(lambda: (runs.append(None), fs.read_bytes(f"{cached}/f", 0, 3))[1]) == b"new"
+    assert len(runs) == 3
+
+
+def test_the_first_run_s_memory_is_free_before_the_second(cached, request):
+    arrays, alive = [], []
+
+    def read():
+        alive.extend(each() is not None for each in arrays)
+        arrays.append(weakref.ref(array := np.zeros(1)))
+        assert fs.read_bytes(f"{cached}/f", 0, 3) == b"new"
+        return array
+
+    replaced_after_a_read(f"{cached}/f")
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    optimistically(read)
+    assert alive == [False]
+
+
+def test_what_outlives_the_work_makes_no_guess(cached):
+    replaced_after_a_read(f"{cached}/f")
+    assert optimistically(contextvars.copy_context).run(fs.read_bytes, f"{cached}/f", 0, 3) == b"new"
+
+
+def test_a_file_that_outlives_the_work_finds_itself_replaced_as_usual(cached):
+    def opened():
+        file = Download(f"{cached}/f")
+        file.stat()
+        return file
+
+    replaced_after_a_read(f"{cached}/f")
+    optimistically(opened).close()
+    with optimistically(opened) as file:
+        fs.write_bytes(f"{cached}/f", b"newer")
+        with pytest.raises(fs.VersionMismatchError):
+            file.read()
 
 
 def test_a_new_version_s_bytes_are_not_stored_under_the_old_one(cached, tmp_path):
@@ -138,22 +217,23 @@ def test_cached_bytes_are_checksummed_once(cached, monkeypatch):
         assert checksums(f"{cached}/f", spans) == [crc32c(data[start:end]) for start, end in spans]
 
 
-def test_the_checksums_are_those_of_what_a_layer_above_the_cache_delivers(memory_folder, tmp_path, configure):
-    class Shouting:
-        def __init__(self, reader):
-            self.reader = reader
+def shouting(read_into):
+    def read_and_shout(offset, buffers):
+        count = read_into(offset, buffers)
+        buffers[0][:] = bytes(buffers[0]).upper()
+        return count
 
-        def __getattr__(self, name):
-            return getattr(self.reader, name)
+    return read_and_shout
 
-        def read_into(self, offset, buffers):
-            count = self.reader.read_into(offset, buffers)
-            buffers[0][:] = bytes(buffers[0]).upper()
-            return count
 
+@pytest.mark.parametrize("wraps", [True, False], ids=["wrapping its reader", "changing its reader"])
+def test_the_checksums_are_those_of_what_a_layer_above_delivers(memory_folder, tmp_path, configure, wraps):
     class Above(Layer):
         def open(self, path):
-            return Shouting(self.inner.open(path))
+            inner = self.inner.open(path)
+            reader = types.SimpleNamespace(stat=inner.stat, close=inner.close) if wraps else inner
+            reader.read_into = shouting(inner.read_into)
+            return reader
 
     configure(memory_folder, layers=[fs.Cache(tmp_path, max_bytes=MIB), Above])
     fs.write_bytes(f"{memory_folder}/f", b"hello")

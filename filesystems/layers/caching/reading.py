@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from filesystems._base.buffers import skip
 from filesystems._base.checksum import Chunk
-from filesystems._base.guesses import WrongGuess, guess_checks
+from filesystems._base.guesses import Guesses, WrongGuess, current_guesses
 from filesystems._base.retry import retry
 from filesystems._base.settings import settings
-from filesystems._base.tasks import TaskGroup
 from filesystems._dispatch.cached import CachedReader
 from filesystems.errors import DataLossError, VersionMismatchError
 from filesystems.layers.base import Layer
@@ -21,6 +20,8 @@ from filesystems.layers.caching.folder import CacheFolder
 from filesystems.layers.caching.latest import LatestVersion
 from filesystems.layers.caching.versions import CachedVersion
 from filesystems.ops import Backend, Entry, Guarantee, Reader, Tuning
+
+_REPLACED = "The file was replaced since it was opened"
 
 
 class CacheLayer(Layer):
@@ -49,7 +50,8 @@ class _CachingReader(CachedReader):
         self._path = path
         self._source = layer.inner.open(path)
         self._entry: Entry | None = None
-        self._is_guess = self._guessed_wrong = False
+        self._guesses = current_guesses.get()
+        self._is_guess = False
         self._calls = 0
         self._lock = threading.Lock()
 
@@ -72,6 +74,7 @@ class _CachingReader(CachedReader):
                     raise
                 self._source.close()
                 self._source, self._entry = self._layer.inner.open(self._path), None
+                self._guesses, self._is_guess = None, False
                 return self._source.read_into(offset, buffers)
 
     def close(self) -> None:
@@ -79,43 +82,38 @@ class _CachingReader(CachedReader):
 
     def _current(self) -> Entry:
         with self._lock:
-            if self._guessed_wrong:
-                raise WrongGuess
+            if self._guesses:
+                self._guesses.stop_if_wrong()
             if self._entry is None:
-                checks = guess_checks.get()
-                self._entry = self._guess(checks) if checks else self._source.stat()
+                self._entry = self._guess_or_ask(self._guesses) if self._guesses else self._source.stat()
             return self._entry
 
-    def _guess(self, checks: TaskGroup) -> Entry:
-        """The version that was seen last, which one of `checks` confirms meanwhile."""
+    def _guess_or_ask(self, guesses: Guesses) -> Entry:
+        """The version that was seen last, to be confirmed meanwhile. Or else the store's, for next time."""
         latest = LatestVersion(self._layer.folder, _key(self._layer.inner, self._path))
-        if (guess := latest.recall()) is None:
-            entry = self._source.stat()
-            latest.remember(entry)
-            return entry
-        self._is_guess = True
-        checks.submit(functools.partial(self._confirm, guess, latest))
-        return guess
+        if guesses.are_allowed and (guess := latest.recall()):
+            guesses.checks.submit(functools.partial(self._confirm, guess, latest))
+            self._is_guess = True
+            return guess
+        entry = self._source.stat()
+        latest.remember(entry)
+        return entry
 
     def _confirm(self, guess: Entry, latest: LatestVersion) -> None:
-        try:
-            # Not through `_source`, which may be closed before the answer comes.
-            with contextlib.closing(self._layer.inner.open(self._path)) as source:
-                entry = source.stat()
-        except OSError:  # The second run retries this, or reports it.
-            latest.forget()
-        else:
-            if _identity(entry) == _identity(guess):
+        # After an error, the second run retries or reports it. `_source` may be closed by now.
+        with contextlib.suppress(OSError), contextlib.closing(self._layer.inner.open(self._path)) as source:
+            if _identity(source.stat()) == _identity(guess):
                 return
-            latest.remember(entry)
-        self._guessed_wrong = True
+        latest.forget()
         raise WrongGuess
 
     def _source_at(self, entry: Entry) -> Reader:
         """The store's reader. After a guess it has no version yet, and must turn out to have this one."""
-        if self._is_guess and _identity(retry(self._source.stat)) != _identity(entry):
-            raise WrongGuess
-        return self._source
+        with self._lock:
+            if self._is_guess and _identity(retry(self._source.stat)) != _identity(entry):
+                raise VersionMismatchError(_REPLACED)
+            self._is_guess = False
+            return self._source
 
     def _read(self, entry: Entry, offset: int, buffers: Sequence[memoryview], known: list[Chunk]) -> int:
         if entry.version is None:
@@ -148,7 +146,7 @@ class _CachingReader(CachedReader):
         if Guarantee.PINNED_READS in guarantees:
             return
         if retry(functools.partial(inner.stat, self._path)).version != entry.version:
-            raise VersionMismatchError("The file was replaced since it was opened")
+            raise VersionMismatchError(_REPLACED)
 
 
 def _identity(entry: Entry) -> tuple[object, ...]:
