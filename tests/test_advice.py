@@ -45,10 +45,19 @@ def test_a_failed_checksum_is_to_be_fetched_again(tmp_path, name, suffix):
     assert advice_on_loading(tmp_path / name) == [FETCH_AGAIN]
 
 
+@pytest.mark.parametrize("name", ["a. b", "a; b", "the limit of", "it's. b", "'\". This is no"])
+def test_a_tensors_name_does_not_choose_the_advice(tmp_path, name):
+    ferry.save(file := tmp_path / "m.safetensors", {name: np.zeros(100)})
+    file.write_bytes(file.read_bytes()[:-1] + b"\1")
+    with pytest.raises(fs.DataLossError) as caught:
+        ferry.load(file)
+    assert caught.value.strerror == f"Tensor {name!r} fails its checksum; {FETCH_AGAIN}"
+
+
 def test_a_file_past_a_limit_is_to_be_doubted(tmp_path):
     (tmp_path / "m.gguf").write_bytes(b"GGUF\3\0\0\0" + b"\x7f" * 16)
     (advice,) = advice_on_loading(tmp_path / "m.gguf")
-    assert advice.endswith("check where this one came from")
+    assert advice.startswith("check where the file came from")
 
 
 def test_a_message_with_advice_of_its_own_gets_no_more(tmp_path):

@@ -186,6 +186,8 @@ def test_tf1_loops_and_branches_refuse_what_has_no_value(tf):
         model.run(["cond/then"], {"flag": False})
     with pytest.raises(GraphError, match="inside a loop"):
         model.run(["while/inside"], {"flag": False})
+    with pytest.raises(GraphError, match="feed no tensor that is inside a loop"):
+        model.run(["while/Exit"], {"flag": False, "while/inside": 1})
     with pytest.raises(TimeoutError):
         model.run(["while/Exit"], {"flag": True}, timeout=0.05)
 

@@ -29,10 +29,11 @@ _ZIP_FIRST_MEMBERS = {
 }
 _ADVICE = {
     "This is no|or something else": "check the path, and that the file is complete",
-    "(the|its) limit of": "real files stay far below that, so check where this one came from",
+    "(the|its) limit of": "check where the file came from, and if you trust it, use its own library",
     "": "fetch it again, or use a backup",
 }
 """What to do about a file that cannot be read, by the first pattern that is found in the message."""
+_QUOTED_NAME = r"""(?<!\w)(?:"[^"]*"|'[^'\\]*(?:\\.[^'\\]*)*')"""
 
 
 @contextlib.contextmanager
@@ -41,9 +42,10 @@ def advising() -> Iterator[None]:
     try:
         yield
     except DataLossError as error:
-        if not re.search("[;.] ", problem := str(error.strerror)):
+        problem = re.sub(_QUOTED_NAME, "", str(error.strerror))  # A name can be any text.
+        if not re.search("[;.] ", problem):
             advice = next(advice for pattern, advice in _ADVICE.items() if re.search(pattern, problem))
-            error.strerror = f"{problem}; {advice}"
+            error.strerror = f"{error.strerror}; {advice}"
         raise
 
 

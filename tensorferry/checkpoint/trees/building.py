@@ -116,7 +116,8 @@ def _decoding(name: str) -> Iterator[None]:
         yield
     except _MALFORMED as error:
         raise UnsupportedError(
-            f"Cannot rebuild {name!r} from the stored structure: {error!r}; pass like="
+            f"Cannot rebuild {name!r} from the stored structure: {error!r}; "
+            "`open_checkpoint` still gives the tensors"
         ) from error
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tensorferry.runtime.errors import GraphError, malformed
+from tensorferry.runtime.errors import GraphError
 from tensorferry.runtime.executor.nodes import BACK_EDGE, Cut, Node, Port, ordered
 from tensorferry.runtime.executor.program import DEEPEST_CALL, Program
 from tensorferry.runtime.ops.flow.basic import identity
@@ -53,6 +53,10 @@ def lowered(nodes: Sequence[Node], cut: Cut, plan: Planner) -> Sequence[Node]:
     return ordered(Cut(cut.feeds, (), list(outermost)), outermost.__getitem__)
 
 
+def _broken_loop(problem: str) -> GraphError:
+    return GraphError(f"{problem}; feed no tensor that is inside a loop, or else export the graph again")
+
+
 def _by_frame(nodes: Sequence[Node], cut: Cut) -> tuple[dict[Frame, list[Node]], dict[Frame, list[Node]]]:
     """The nodes that run in each frame, and the `Enter`s that lead into it, which run in its parent."""
     members: dict[Frame, list[Node]] = defaultdict(list)
@@ -62,7 +66,7 @@ def _by_frame(nodes: Sequence[Node], cut: Cut) -> tuple[dict[Frame, list[Node]],
         sources = [port.node for port in node.inputs if port.output != BACK_EDGE] + list(node.controls)
         frame, *others = {output_frame.get(source, ()) for source in sources} or {()}
         if others:
-            raise malformed(f"the node {node.name!r} has inputs from both inside and outside a loop")
+            raise _broken_loop(f"the node {node.name!r} has inputs from both inside and outside a loop")
         members[frame].append(node)
         if isinstance(node.kernel, EnterKernel):
             frame = (*frame, node.kernel.frame_name)
@@ -90,7 +94,7 @@ def _collapsed(frame: Frame, members: Sequence[Node], entrances: Sequence[Node],
 
     def member(name: str) -> Node:
         if name not in by_name:
-            raise malformed(f"the node {name!r} reaches into the loop {frame[-1]!r} without an Enter")
+            raise _broken_loop(f"the node {name!r} reaches into the loop {frame[-1]!r} without an Enter")
         return by_name[name]
 
     body = plan(ordered(cut, member), cut)
