@@ -69,6 +69,16 @@ def test_damage_is_found(sharded, tmp_path):
         ferry.load(folder)
 
 
+def test_a_value_that_the_index_names_many_times_is_paid_for_once(tmp_path):
+    dcp.save({"losses": (0.5,) * 2000} | {f"n{index}": 0 for index in range(100)}, checkpoint_id=tmp_path)
+    index = pickle.loads((tmp_path / ".metadata").read_bytes())
+    largest = max(index.storage_data.values(), key=lambda place: place.length)
+    index.storage_data = dict.fromkeys(index.storage_data, largest)
+    (tmp_path / ".metadata").write_bytes(pickle.dumps(index))
+    with pytest.raises(fs.DataLossError, match="repeats its objects"):
+        ferry.open_checkpoint(tmp_path)
+
+
 def test_a_later_save_is_not_mixed_in(tmp_path):
     dcp.save({"w": torch.ones(2)}, checkpoint_id=tmp_path)
     torch.save({"epoch": 1}, tmp_path / "meta.pt")  # As Lightning does.

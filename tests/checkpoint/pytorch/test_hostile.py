@@ -74,10 +74,6 @@ LETTERS = pickletools.optimize(pickle.dumps(np.full(1000, b"a"), 3))[2:-1]
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (
-            text("x" * 50_000) + b"0](" + b"N" * 50 + b"eq\0](" + b"h\0" * 200 + b"e.",
-            "limit is 1\\d{3} values",
-        ),
         (repeated(text("x" * 5000 + "\ud800")), "repeats its objects"),
         (repeated(b"\x8b" + (5000).to_bytes(4, "little") + b"\1" * 5000), "repeats its objects"),
         (b"cm\nM\nq\1" + repeated(ODD_MODULE, b"h\1)Rh\0b"), "256 times its size"),
@@ -86,13 +82,19 @@ LETTERS = pickletools.optimize(pickle.dumps(np.full(1000, b"a"), 3))[2:-1]
         (b"c_codecs\nencode\n" + text("\u20ac") + text("latin1") + b"\x86R.", "malformed"),
         (b"(" + text("storage") + b"ctorch\nFloatStorage\n" + text("0" * 201) + b"NK\1tQ.", "200 characters"),
     ],
-    ids=["padded", "bad text", "long number", "module", "set in itself", "strings", "bad bytes", "long key"],
+    ids=["bad text", "long number", "module", "set in itself", "strings", "bad bytes", "long key"],
 )
-def test_no_work_on_a_pickle_goes_uncounted(tmp_path, monkeypatch, data, message):
-    if "values" in message:
-        monkeypatch.setattr(tree, "_FREE_NODES", 1000)
+def test_no_work_on_a_pickle_goes_uncounted(tmp_path, data, message):
     with pytest.raises(fs.DataLossError, match=message):
         ferry.load(with_pickle(tmp_path, lambda _: data))
+
+
+@pytest.mark.parametrize("padding", [text("x" * 50_000) + b"0", b"N0" * 10_000], ids=["text", "instructions"])
+def test_deflating_buys_few_values(tmp_path, monkeypatch, padding):
+    monkeypatch.setattr(tree, "_FREE_NODES", 1000)
+    data = padding + b"](" + b"N" * 50 + b"eq\0](" + b"h\0" * 200 + b"e."
+    with pytest.raises(fs.DataLossError, match=r"limit of 1\d{3} values; check where"):
+        ferry.load(with_pickle(tmp_path, lambda _: data, zipfile.ZIP_DEFLATED))
 
 
 def test_deflating_buys_few_instructions(tmp_path, monkeypatch):
@@ -107,6 +109,13 @@ def test_a_real_file_pays_its_own_way(tmp_path, monkeypatch):
     weights, losses = {f"w{index}": torch.ones(1) for index in range(20)}, [0.5] * 2000
     torch.save({"a": weights, "b": weights, "losses": [losses] * 3, "gaps": [None] * 500}, tmp_path / "m.pt")
     assert len(ferry.load(tmp_path / "m.pt")) == 2 * len(weights) + 3 * len(losses)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_long_list_of_one_tuple_pays_its_own_way(tmp_path, monkeypatch, zipped):
+    monkeypatch.setattr(tree, "_FREE_NODES", 0)
+    torch.save({"sizes": [(224, 224, 3)] * 200}, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
+    assert ferry.load(tmp_path / "m.pt", tree=True) == {"sizes": [(224, 224, 3)] * 200}
 
 
 def test_equal_texts_are_parsed_as_one_object():

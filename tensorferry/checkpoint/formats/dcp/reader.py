@@ -70,6 +70,8 @@ class DcpReader(ViewReader):
                 raise DataLossError(f"The index has two values at {name!r}")
             if isinstance(stored, Place):
                 branch[path[-1]] = builder.build(values[stored], name)
+                # An index may name one place many times, but its bytes raise the builder's limits only once.
+                values[stored] = values[stored]._replace(pickle_bytes=0, stored_bytes=0)
             else:
                 branch[path[-1]] = Leaf(stored)
         storages = [storage for saved in values.values() for storage in saved.storages]

@@ -10,7 +10,7 @@ from tensorferry.checkpoint.formats.archives.directory import read_directory
 from tensorferry.checkpoint.formats.archives.excerpt import Excerpt
 from tensorferry.checkpoint.formats.archives.members import read_member
 from tensorferry.checkpoint.formats.pytorch.leaves import element_type
-from tensorferry.checkpoint.formats.pytorch.pickles import Global, parse, parse_counting
+from tensorferry.checkpoint.formats.pytorch.pickles import Global, parse
 from tensorferry.checkpoint.formats.pytorch.types import STORAGE_TYPES
 from tensorferry.checkpoint.formats.views.view import Storage, Unreadable, View
 
@@ -36,7 +36,8 @@ class Saved(NamedTuple):
 
     parsed: Any
     pickle_bytes: int
-    instructions: int
+    stored_bytes: int
+    """Fewer than `pickle_bytes` if the pickle is deflated."""
     storages: list[Storage]
 
 
@@ -66,10 +67,10 @@ def read_zip(archive: Excerpt, shard: int) -> Saved:
     most_bytes = min(_FREE_PICKLE_BYTES + limits.MAX_EXPANSION * pickled.stored_size, limits.MAX_INDEX_BYTES)
     data = read_member(archive, pickled, most_bytes, checked=checked)
     most_steps = min(_FREE_STEPS + _STEPS_PER_STORED_BYTE * pickled.stored_size, limits.MAX_PICKLE_STEPS)
-    parsed, instructions = parse_counting(
+    parsed = parse(
         io.BytesIO(data), lambda reference: _resolve(reference, storage_for, order == b"big"), most_steps
     )
-    return Saved(parsed, len(data), instructions, list(storages.values()))
+    return Saved(parsed, len(data), pickled.stored_size, list(storages.values()))
 
 
 def read_legacy(file: Excerpt, shard: int) -> Saved:
@@ -96,10 +97,7 @@ def _parse_legacy(stream: io.BytesIO, file_size: int, shard: int) -> Saved:
     def storage_for(key: str, size: int) -> Storage:
         return storages.setdefault(key, Storage(key, shard, size))
 
-    parsed, instructions = parse_counting(
-        stream, lambda reference: _resolve(reference, storage_for, False), limits.MAX_PICKLE_STEPS
-    )
-    keys = parse(stream)
+    parsed, keys = parse(stream, lambda reference: _resolve(reference, storage_for, False)), parse(stream)
     are_texts = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
     if not are_texts or len(keys) != len(storages) or set(keys) != storages.keys():
         raise DataLossError("The list of storages does not match those that the tensors use")
@@ -109,7 +107,7 @@ def _parse_legacy(stream: io.BytesIO, file_size: int, shard: int) -> Saved:
         end += _COUNT_BYTES + storages[key].size
     if end > file_size:
         raise DataLossError(f"The file is cut short: its storages end past its {file_size} bytes")
-    return Saved(parsed, stream.tell(), instructions, list(storages.values()))
+    return Saved(parsed, stream.tell(), stream.tell(), list(storages.values()))
 
 
 def _resolve(reference: Any, storage_for: Callable[[str, int], Storage], big_endian: bool) -> Any:

@@ -44,23 +44,22 @@ class Call:
     """Kept by `as_dict`, since a pickle can refer to one large mapping any number of times."""
 
 
-def parse(stream: io.BytesIO) -> Any:
-    """The next pickle: scalars, lists and tuples, with `Call` and `Global` for all else, dicts included."""
-    return parse_counting(stream, None, limits.MAX_PICKLE_STEPS)[0]
-
-
-def parse_counting(stream: io.BytesIO, persistent: Callable[[Any], Any] | None, most: int) -> tuple[Any, int]:
-    """As `parse`, and also the number of instructions, of which there may be `most`.
+def parse(
+    stream: io.BytesIO,
+    persistent: Callable[[Any], Any] | None = None,
+    most_steps: int = limits.MAX_PICKLE_STEPS,
+) -> Any:
+    """The next pickle: scalars, lists and tuples, with `Call` and `Global` for all else, dicts included.
 
     `persistent` gives the value for each reference to something outside the pickle.
     """
     machine, size = _Machine(persistent), len(stream.getvalue())
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-            if count > most:
-                raise DataLossError(f"The pickle is over the limit of {most} instructions")
+            if count > most_steps:
+                raise DataLossError(f"The pickle is over the limit of {most_steps} instructions")
             machine.step(opcode.name, argument)
-        return machine.stack.pop(), count
+        return machine.stack.pop()
     except (ValueError, LookupError, OverflowError, DeprecationWarning) as error:
         if stream.tell() >= size and isinstance(error, ValueError):
             raise DataLossError("PyTorch's pickle is cut short") from error

@@ -27,7 +27,8 @@ _LONE_NAME = "tensor"
 _FREE_BYTES = 4 * MIB
 _NODE_BYTES = 64
 _FREE_NODES = 250_000
-"""A pickle that shares nothing has an instruction for each node. Sharing may add this many nodes."""
+_NODES_PER_STORED_BYTE = 4
+"""Enough for a long list of one small tuple. Stored bytes count, so that deflating buys no more nodes."""
 _MOST_NODES = 4 * limits.MAX_TENSORS
 _MAPPINGS: dict[str, Callable[[], dict[Any, Any]]] = {
     "builtins.dict": dict,
@@ -64,7 +65,7 @@ class TreeBuilder:
         """The containers being visited, since they may hold themselves, and the objects with no tensors."""
 
     def build(self, saved: Saved, name: str = "") -> Any:
-        self._most_nodes = min(self._most_nodes + saved.instructions, _MOST_NODES)
+        self._most_nodes = min(self._most_nodes + _NODES_PER_STORED_BYTE * saved.stored_bytes, _MOST_NODES)
         self._budget += limits.MAX_TREE_GROWTH * saved.pickle_bytes
         self._skipped.clear()
         self._tensors.clear()
@@ -236,7 +237,7 @@ class TreeBuilder:
         self._nodes += nodes
         if self._nodes > self._most_nodes:
             raise DataLossError(
-                f"The pickle repeats its objects, or has too many: the limit is {self._most_nodes} values"
+                f"The pickle repeats its objects, or has more than its limit of {self._most_nodes} values"
             )
         if self._budget < 0:
             raise DataLossError(
