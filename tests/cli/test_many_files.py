@@ -85,6 +85,21 @@ def test_after_a_failure_no_file_is_copied_again(cli, root, words):
     assert sorted(written) == TREE
 
 
+def test_a_copy_carries_on_into_a_folder_that_cannot_be_listed(cli, root):
+    denied = []
+
+    def refuse(call):
+        if denied and call.operation.startswith("list") and call.path.rstrip("/").endswith("/out"):
+            raise fs.UnsupportedError("This store has no listings")
+        if call.operation in ("create", "copy") and "c.txt" in f"{call.path} {call.arguments}":
+            denied.append(call)
+            raise PermissionError("denied")
+
+    with inject_faults("memory" if "://" in root else "file", before=refuse):
+        assert "denied" in cli.error("cp", "-r", f"{root}/d", f"{root}/out")
+    assert held(f"{root}/out") == [name for name in TREE if name != "sub/c.txt"]
+
+
 def test_a_file_that_cannot_be_replaced_fails_even_if_it_is_equal(cli, root):
     cli("cp", "-r", f"{root}/d", f"{root}/out/")
     with denying(root, ("create", "copy"), "c.txt"):

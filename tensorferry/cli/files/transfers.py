@@ -152,7 +152,7 @@ def _left_to_copy(folder: Source, listing: Listing, target: str, failed: str) ->
     """Without the files that arrived before the library stopped. If that cannot be told, all are left."""
     try:
         missing = dict(plan_sync(folder.uri, target, listing=listing).to_copy)
-    except _ERRORS_OF_ONE_FILE:
+    except OSError:
         return listing
     return [(name, entry) for name, entry in listing if name in missing or name == failed or entry.is_dir]
 
