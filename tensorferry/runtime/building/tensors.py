@@ -323,8 +323,8 @@ class _PythonScalar(Tensor):
 
 
 def _as_python_scalar(result: Any) -> Any:
-    may_be_scalar = isinstance(result, Tensor) and not result.shape
-    return _PythonScalar(result._symbol) if may_be_scalar else result
+    is_scalar = isinstance(result, Tensor) and result.shape == ()
+    return _PythonScalar(result._symbol) if is_scalar else result
 
 
 def refuse_value(tensor: Operators) -> NoReturn:

@@ -77,6 +77,7 @@ def test_operators_mean_what_they_do_in_numpy(loaders, tmp_path):
             *(x @ matrix, matrix.T @ x[0], x[0] @ matrix, x[0] @ x[1], x[None] @ matrix),
             *(x[-1, ::-1], x[..., None, 1:], x[n[0], n[0] :], x[n[:1]], *n, text + b"!", text == b"a"),
             *(~(text[:1] == b"a"), ~(text[0] == text), ~(text[0, ...] == b"a"), text[0] != b"a"),
+            ~(ops.Unique(text)[0] + b"!" == b"a!"),  # Its rank is not known while tracing.
         )
 
     inputs = {
