@@ -94,6 +94,7 @@ class Download:
         self._entry: Entry | None = None
         self._closed = False
         self._reconnecting = threading.Lock()
+        self._reader: Reader
         self._connect()
 
     def __enter__(self) -> Self:
@@ -296,7 +297,7 @@ class Download:
                 buffers = skip(buffers, count)
 
     def _connect(self) -> None:
-        self._reader: Reader = self._location.call(self._location.backend.open, self._location.path)
+        self._reader = self._location.call(self._location.backend.open, self._location.path)
         self._pid = os.getpid()
 
     def _is_inherited(self) -> bool:

@@ -217,6 +217,19 @@ def test_cached_bytes_are_checksummed_once(cached, monkeypatch):
         assert checksums(f"{cached}/f", spans) == [crc32c(data[start:end]) for start, end in spans]
 
 
+def test_only_what_is_wholly_cached_is_read_as_from_a_disk(cached, monkeypatch):
+    def is_planned_for_a_disk(*starts):
+        planned.clear()
+        checksums(f"{cached}/f", [(start, start + 2) for start in starts])
+        return bool(planned)
+
+    planned = []
+    monkeypatch.setattr(download, "for_a_disk", lambda tuning: planned.append(tuning) or tuning)
+    fs.write_bytes(f"{cached}/f", bytes(33 * MIB))
+    for last in (32 * MIB - 2, 32 * MIB - 1, 33 * MIB - 2):  # Each needs one more block.
+        assert [is_planned_for_a_disk(0, last) for _ in range(2)] == [False, True]
+
+
 def shouting(read_into):
     def read_and_shout(offset, buffers):
         count = read_into(offset, buffers)
