@@ -16,6 +16,8 @@ from filesystems.uri import Uri
 
 _CHUNK = 8 * MIB
 _COMPARISONS_AT_ONCE = 6
+_SELF_CHECKED = 0x48674BC7
+"""The CRC32C of every file that ends in its own CRC32C, as Orbax's manifest does. It proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,11 @@ def plan_sync(source: Uri, target: Uri, *, delete: bool = False, listing: Listin
         ours, theirs = wanted[name], present.get(name)
         if theirs is None or ours.size != theirs.size:
             return False
+        if not ours.size:
+            return True
         try:
-            return not ours.size or _checksum(origin.child(name), ours) == _checksum(
-                destination.child(name), theirs
-            )
+            crc = _checksum(origin.child(name), ours)
+            return crc != _SELF_CHECKED and crc == _checksum(destination.child(name), theirs)
         except PermissionError:
             return False
 

@@ -12,6 +12,7 @@ import pytest
 import filesystems as fs
 import tensorferry as ferry
 from filesystems._api.listing import files
+from filesystems._base.checksum import crc32c
 from filesystems.testing import inject_faults
 from filesystems_memory import MemoryBackend
 
@@ -104,6 +105,13 @@ def test_a_file_that_cannot_be_replaced_fails_even_if_it_is_equal(cli, root):
     cli("cp", "-r", f"{root}/d", f"{root}/out/")
     with denying(root, ("create", "copy"), "c.txt"):
         assert "c.txt" in cli.error("cp", "-r", f"{root}/d", f"{root}/out/")
+
+
+def test_files_that_end_in_their_own_checksum_are_told_apart(cli, root):
+    for folder, data in ("d", b"new"), ("out", b"old"):
+        fs.write_bytes(f"{root}/{folder}/manifest.ocdbt", data + crc32c(data).to_bytes(4, "little"))
+    cli("sync", f"{root}/d", f"{root}/out")
+    assert fs.read_bytes(f"{root}/out/manifest.ocdbt").startswith(b"new")
 
 
 def test_sync_carries_on_and_then_deletes_nothing(cli, root):
