@@ -11,7 +11,7 @@ import select
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from filesystems._base import observer
@@ -34,46 +34,52 @@ ReadUsually: TypeAlias = Callable[[str, Reader | None], None]
 _FLIGHTS_A_THREAD = 4
 _READS_WORTH_A_CONNECTION = 16
 """A TLS handshake costs about as much CPU as this many small reads."""
+_MOST_HANDOVERS_A_DELIVERY = 4
 _PATIENCE_SECONDS = 1.0
 _THREADS_POLL = 0.005
 
 
 class _Batch:
-    def __init__(self, width: int, deliver: Deliver, usually: ReadUsually) -> None:
-        self._threads, self._width = TaskGroup(width), width
+    def __init__(
+        self, reads: Collection[SmallRead], width: int, deliver: Deliver, usually: ReadUsually
+    ) -> None:
+        self._reads, self._count = deque(reads), len(reads)
         self._deliver, self._usually = deliver, usually
+        self._threads, self._width = TaskGroup(width), width
+        # Each flight takes a socket, and a process may have as few as 256.
+        self._most = max(min(_FLIGHTS_A_THREAD * width, os.sysconf("SC_OPEN_MAX") // 4), width)
+        self._most_to_open = min(max(len(reads) // _READS_WORTH_A_CONNECTION, width), self._most)
         self._unable: set[Stack] = set()
         self._flights: dict[int, tuple[Flight, SmallRead]] = {}
-        self._handed_over: set[Reader] = set()
+        self._handed_over: dict[str, Reader | None] = {}
+        self._unsubmitted: list[Job] = []
+        self._left_to_threads: list[SmallRead] = []
         self._poller = select.poll()
         self._landing = memoryview(bytearray(FIRST_GUESS))
 
-    def run(self, reads: deque[SmallRead], others: Sequence[str]) -> None:
-        # Each flight takes a socket, and a process may have as few as 256.
-        most = max(min(_FLIGHTS_A_THREAD * self._width, os.sysconf("SC_OPEN_MAX") // 4), 1)
-        most_to_open = min(max(len(reads) // _READS_WORTH_A_CONNECTION, self._width), most)
+    def run(self, others: Sequence[str]) -> None:
         with self._closing(), self._threads:
             self._threads.submit_all(self._job(uri, None) for uri in others)
-            while reads or self._flights:
+            while self._reads or self._flights:
                 check_cancelled()
-                while reads and self._start(reads[0], most, most_to_open):
-                    reads.popleft()
+                self._start_reads()
                 self._wait()
+            # Only now, so that no reply waits in the queue behind them.
+            self._threads.submit_all(self._job(read[0].uri, None) for read in self._left_to_threads)
 
-    def _start(self, read: SmallRead, most: int, most_to_open: int) -> bool:
-        """Begin the read, here or on a thread, unless there is no room for it now."""
+    def _start_reads(self) -> None:
+        """Begin as many reads as there is room for, here or on threads."""
         on_threads = self._threads.unfinished()
-        begun = len(self._flights) + on_threads
-        if begun >= most or on_threads >= 2 * self._width:
-            return False
-        if flight := self._flight_for(read):
-            self._flights[flight.descriptor] = flight, read
-            self._poller.register(flight.descriptor, select.POLLIN)
-        elif begun < most_to_open:  # The thread opens a connection, which later flights can use.
-            self._hand_over(read, None)
-        else:
-            return False
-        return True
+        while self._reads and len(self._flights) + on_threads < self._most and on_threads < 2 * self._width:
+            if flight := self._flight_for(self._reads[0]):
+                self._flights[flight.descriptor] = flight, self._reads.popleft()
+                self._poller.register(flight.descriptor, select.POLLIN)
+            elif len(self._flights) + on_threads < self._most_to_open:
+                self._hand_over(self._reads.popleft(), None)
+                self._submit()  # The thread opens a connection, which later flights can use.
+                on_threads = self._threads.unfinished()
+            else:
+                return
 
     def _flight_for(self, read: SmallRead) -> Flight | None:
         location, offset, length = read
@@ -100,6 +106,8 @@ class _Batch:
         overdue = time.monotonic() - _PATIENCE_SECONDS
         while self._flights and (oldest := next(iter(self._flights.values()))[0]).began < overdue:
             self._end(oldest.descriptor, is_whole=False)
+        if self._unsubmitted:
+            self._submit()
 
     def _end(self, descriptor: int, *, is_whole: bool) -> None:
         flight, read = self._flights.pop(descriptor)
@@ -123,9 +131,21 @@ class _Batch:
         return data if flight.is_all(data, to_the_end=length is None) else None
 
     def _hand_over(self, read: SmallRead, reader: Reader | None) -> None:
-        if reader is not None:
-            self._handed_over.add(reader)
-        self._threads.submit_all([self._job(read[0].uri, reader)])
+        self._handed_over[read[0].uri] = reader
+        self._unsubmitted.append(self._job(read[0].uri, reader))
+
+    def _submit(self) -> None:
+        self._threads.submit_all(self._unsubmitted)
+        self._unsubmitted.clear()
+        if self._is_in_vain():
+            self._left_to_threads += self._reads
+            self._reads.clear()
+
+    def _is_in_vain(self) -> bool:
+        """Whether threads read nearly every file. They are then quicker if they get all the rest at once."""
+        delivered = self._count - len(self._reads) - len(self._flights) - len(self._handed_over)
+        to_open_connections = 2 * self._most_to_open  # Some of those threads find one idle.
+        return len(self._handed_over) - to_open_connections > _MOST_HANDOVERS_A_DELIVERY * delivered
 
     def _job(self, uri: str, reader: Reader | None) -> Job:
         return Job(functools.partial(self._usually, uri, reader), cost=1)  # So `wait_for_cost` counts jobs.
@@ -136,7 +156,8 @@ class _Batch:
         try:
             yield
         finally:
-            for reader in [*self._handed_over, *(flight.reader for flight, _ in self._flights.values())]:
+            in_flight = [flight.reader for flight, _ in self._flights.values()]
+            for reader in filter(None, [*self._handed_over.values(), *in_flight]):
                 reader.close()
 
 
@@ -163,6 +184,6 @@ def read_with_flights(
         parallel_map(lambda uri: usually(uri, None), [*small, *others], width)
         return
     try:
-        _Batch(width, deliver, usually).run(deque(small.values()), others)
+        _Batch(small.values(), width, deliver, usually).run(others)
     finally:
         lock.release()

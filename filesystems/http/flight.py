@@ -34,9 +34,10 @@ class Flight:
 
     def is_all(self, data: bytes, *, to_the_end: bool) -> bool:
         """Whether `data`, which the reader has just read, needs no other request and passes its checksum."""
-        entry = self.reader._known_entry()
-        if entry is None:
-            return False
+        entry = self.reader._entry
+        assert entry is not None
         if self._offset + len(data) < entry.size:
             return len(data) == self._length and not to_the_end
-        return bool(self._offset) or entry.crc32c in (None, crc32c(data))
+        if self._offset:
+            return True
+        return not self.reader._always_checksummed if entry.crc32c is None else entry.crc32c == crc32c(data)

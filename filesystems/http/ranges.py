@@ -182,11 +182,6 @@ class ObjectReader:
             raise TransientError("The download ended before its first byte")
         return count
 
-    def _known_entry(self) -> Entry | None:
-        """What `stat` returns, unless that takes a request."""
-        entry = self._entry
-        return None if entry is None or (entry.crc32c is None and self._always_checksummed) else entry
-
     def _can_send_early(self) -> bool:
         return hasattr(self._client, "plain_get")
 

@@ -4,14 +4,18 @@ import gc
 import os
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import filesystems as fs
+from filesystems._base.tasks import TaskGroup
+from filesystems._dispatch.location import Location
 from filesystems.cancellation import Cancelled, Scope, within
 from filesystems.http import Pool
 from filesystems.ops import MIB, parallel_map
 from filesystems.testing import inject_faults
+from filesystems.transfer.pacing import Paced
 from filesystems_gcs.emulator.service import Service
 
 IDLE = 8
@@ -20,6 +24,24 @@ IDLE = 8
 def answering_together(patch, count):
     together, answer = threading.Barrier(count), Service.answer
     patch.setattr(Service, "answer", lambda *given: (together.wait(30), answer(*given))[1])
+
+
+def requests_waited_for(patch):
+    """A list that grows with each request that a thread sends in the usual way."""
+    requests, ask = [], Pool.request
+    patch.setattr(Pool, "request", lambda *given, **more: requests.append(given) or ask(*given, **more))
+    return requests
+
+
+def changing_headers(patch, change):
+    answer = Service.answer
+
+    def changed(*given):
+        reply = answer(*given)
+        change(reply.headers)
+        return reply
+
+    patch.setattr(Service, "answer", changed)
 
 
 @pytest.fixture(params=["1", "0"], ids=["native", "python"])
@@ -31,9 +53,9 @@ def files(request, gcs, gcs_bucket, gcs_folder, tune, monkeypatch):
     contents = {f"{gcs_folder}/{size}": dice.randbytes(size) for size in range(100, 124)}
     for uri, data in contents.items():
         gcs_bucket.put(uri.split("/", 3)[3], data)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, ThreadPoolExecutor(IDLE) as threads:
         answering_together(patch, IDLE)
-        parallel_map(fs.read_bytes, list(contents)[:IDLE])
+        list(threads.map(fs.read_bytes, list(contents)[:IDLE]))
     tune(threads=2)
     gcs.requests.clear()
     return contents
@@ -53,6 +75,46 @@ def test_a_process_that_may_open_few_files_keeps_few_in_flight(files, monkeypatc
     monkeypatch.setattr(os, "sysconf", lambda name: 8)
     assert fs.read_many(files) == list(files.values())
     assert len(connections) <= 2
+
+
+@pytest.mark.parametrize("limit", [4, -1], ids=["tiny", "unknown"])
+def test_as_many_are_in_flight_as_threads_whatever_the_limit_on_open_files(files, monkeypatch, limit):
+    answering_together(monkeypatch, 2)
+    monkeypatch.setattr(os, "sysconf", lambda name: limit)
+    assert fs.read_many(files) == list(files.values())
+
+
+def test_threads_get_the_rest_at_once_if_no_connection_is_kept(files, monkeypatch):
+    changing_headers(monkeypatch, lambda headers: headers.update(Connection="close"))
+    fs.read_many(files)  # Uses up the idle connections.
+    counts, submit_all = [], TaskGroup.submit_all
+
+    def counting(group, jobs):
+        counts.append(len(jobs := list(jobs)))
+        submit_all(group, jobs)
+
+    monkeypatch.setattr(TaskGroup, "submit_all", counting)
+    assert fs.read_many(files) == list(files.values())
+    assert max(counts) > len(files) / 2
+
+
+def test_a_throttled_bucket_gets_only_paced_requests(gcs, files, monkeypatch):
+    gcs.inject("429", on="read", name="/101")
+    with Paced(Location.of(next(iter(files))), "down"):  # Stands for a transfer that is still in progress.
+        fs.read_many(files)
+        waited_for = requests_waited_for(monkeypatch)
+        assert fs.read_many(files) == list(files.values())
+    assert len(waited_for) == len(files)
+
+
+def test_only_a_whole_file_needs_the_checksum_that_a_reply_lacks(gcs, files, monkeypatch):
+    changing_headers(monkeypatch, lambda headers: headers.pop("X-Goog-Hash", None))
+    before = fs.counters()
+    assert fs.read_many((uri, 0, 10) for uri in files) == [data[:10] for data in files.values()]
+    assert (gcs.requests.total(), (fs.counters() - before).bytes_read) == (len(files), 10 * len(files))
+    gcs.inject("flip", on="read", name="/101", times=None)
+    with pytest.raises(fs.DataLossError):
+        fs.read_many(files)
 
 
 def test_a_larger_file_takes_no_more_requests_than_it_would_alone(gcs, gcs_folder, files):
@@ -125,8 +187,7 @@ def test_batches_on_several_threads(files, tune):
 
 
 def test_a_layer_sees_every_read(files, monkeypatch):
-    seen, waited_for, ask = [], [], Pool.request
-    monkeypatch.setattr(Pool, "request", lambda *given, **more: waited_for.append(1) or ask(*given, **more))
+    seen, waited_for = [], requests_waited_for(monkeypatch)
     with inject_faults("gs", after=lambda call: seen.append(call.operation)):
         assert fs.read_many(files) == list(files.values())
     assert seen.count("read_into") == len(waited_for) == len(files)

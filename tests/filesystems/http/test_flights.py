@@ -1,0 +1,50 @@
+"""`read_many` against a server that answers in every way that HTTP allows, with TLS and without."""
+
+import base64
+import re
+
+import pytest
+
+import filesystems as fs
+from filesystems.ops import crc32c
+from tests.support import gcs
+
+WAYS = ["plain", "long", "chunked", "closing", "hinted", "padded", "unframed", "silently closing"]
+
+
+def content(way):
+    return way.encode() * (20_000 if way == "long" else 3)
+
+
+def answer(handler):
+    way = WAYS[int(re.search(r"/o/(\d+)", handler.path)[1]) % len(WAYS)]
+    body = content(way)
+    head = (
+        f"HTTP/1.1 206 X\r\nContent-Range: bytes 0-{len(body) - 1}/{len(body)}\r\nX-Goog-Generation: 1\r\n"
+        f"X-Goog-Hash: crc32c={base64.b64encode(crc32c(body).to_bytes(4)).decode()}\r\n"
+    )
+    if way == "hinted":
+        head = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + head
+    elif way == "padded":
+        head += f"X-Padding: {'x' * 40_000}\r\n"
+    elif way in ("closing", "unframed"):
+        head += "Connection: close\r\n"
+    if way == "chunked":
+        head, body = head + "Transfer-Encoding: chunked\r\n", b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    elif way != "unframed":
+        head += f"Content-Length: {len(body)}\r\n"
+    handler.close_connection = way in ("closing", "unframed", "silently closing")
+    handler.wfile.write(f"{head}\r\n".encode() + body)
+
+
+@pytest.mark.usefixtures("pool")
+def test_each_kind_of_reply_gives_its_own_file(serve, tune, monkeypatch):
+    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 600)
+    tune(threads=1)
+    server = serve(answer)
+    with gcs.pointed_at(server.url):
+        for index, way in enumerate(WAYS):
+            fs.read_bytes("gs://bucket/0")  # Leaves a connection idle, so that the first read is a flight.
+            server.requests.clear()
+            assert fs.read_many([f"gs://bucket/{index}", "gs://bucket/8"]) == [content(way), content("plain")]
+            assert len(server.requests) == 2, way
