@@ -74,9 +74,11 @@ class _Batch:
             if flight := self._flight_for(self._reads[0]):
                 self._flights[flight.descriptor] = flight, self._reads.popleft()
                 self._poller.register(flight.descriptor, select.POLLIN)
-            elif len(self._flights) + on_threads < self._most_to_open:
+            elif on_threads < self._width and len(self._flights) + on_threads < self._most_to_open:
+                # The thread opens a connection, which later flights can use. A job that had to queue would
+                # instead take the one that the job before it has left.
                 self._hand_over(self._reads.popleft(), None)
-                self._submit()  # The thread opens a connection, which later flights can use.
+                self._submit()
                 on_threads = self._threads.unfinished()
             else:
                 return

@@ -84,6 +84,25 @@ def test_as_many_are_in_flight_as_threads_whatever_the_limit_on_open_files(files
     assert fs.read_many(files) == list(files.values())
 
 
+def test_no_read_queues_for_a_thread_to_open_its_connection(files, tune, monkeypatch):
+    """It would take the connection that the thread's last read has left for a flight."""
+    monkeypatch.setattr("filesystems._api.small_reads._READS_WORTH_A_CONNECTION", 1)
+    monkeypatch.setattr("filesystems._api.batches._width", lambda uris: 2)
+    tune(threads=64)  # Earlier tests may still hold some.
+    Location.of(next(iter(files))).backend.close()
+    counts, is_waiting, answer, wait = [], threading.Event(), Service.answer, TaskGroup.wait_for_cost
+
+    def waiting(group, most):
+        counts.append(group.unfinished())
+        is_waiting.set()
+        wait(group, most)
+
+    monkeypatch.setattr(TaskGroup, "wait_for_cost", waiting)
+    monkeypatch.setattr(Service, "answer", lambda *given: (is_waiting.wait(30), answer(*given))[1])
+    assert fs.read_many(files) == list(files.values())
+    assert counts[0] == 2
+
+
 def test_threads_get_the_rest_at_once_if_no_connection_is_kept(files, monkeypatch):
     changing_headers(monkeypatch, lambda headers: headers.update(Connection="close"))
     fs.read_many(files)  # Uses up the idle connections.
