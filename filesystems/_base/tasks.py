@@ -52,18 +52,19 @@ class _Allowance:
         self._taken = 0
         self._lock = threading.Lock()
 
-    def take(self, wanted: int) -> int:
-        if wanted <= 0:
-            return 0
-        limit = settings().threads
+    def room(self) -> int:
+        return settings().threads - self._taken
+
+    def take(self, limit: int) -> bool:
+        """Only a worker calls this, since Ctrl-C on the main thread could lose the place for good."""
         with self._lock:
-            granted = max(min(wanted, limit - self._taken), 0)
+            granted = self._taken < limit
             self._taken += granted
             return granted
 
-    def give_back(self, count: int) -> None:
+    def give_back(self) -> None:
         with self._lock:
-            self._taken -= count
+            self._taken -= 1
 
 
 _allowance = _Allowance()
@@ -71,29 +72,34 @@ os.register_at_fork(after_in_child=_allowance.reset)
 
 
 def _start_threads(work: Callable[[], None], count: int) -> int:
-    """Run `work` on `count` new threads, and return how many could not be started.
+    """Run `work` on `count` new threads of the allowance, and return how many of them could not be had.
 
     Each thread first starts two others. A start waits for the GIL twice, which beside a busy thread takes
     10 ms, and this way those waits overlap.
     """
     outcomes: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
+    def fail(share: int) -> None:
+        for _ in range(share):
+            outcomes.put(False)
+
     def start(share: int) -> None:
         try:
-            threading.Thread(target=run, args=[share - 1], name="filesystems-transfer", daemon=True).start()
+            threading.Thread(target=run, args=[share], name="filesystems-transfer", daemon=True).start()
         except RuntimeError:  # The interpreter is exiting, or the system has no thread to give.
-            for _ in range(share):
-                outcomes.put(False)
-        else:
-            outcomes.put(True)
+            fail(share)
 
-    def run(others: int) -> None:
-        for share in filter(None, [others - others // 2, others // 2]):
-            start(share)
+    def run(share: int) -> None:
+        if not _allowance.take(limit):
+            fail(share)
+            return
+        for half in filter(None, [share // 2, (share - 1) // 2]):
+            start(half)
+        outcomes.put(True)
         work()
 
-    if count:
-        start(count)
+    limit = settings().threads
+    start(count)
     return sum(not outcomes.get() for _ in range(count))
 
 
@@ -206,11 +212,9 @@ class TaskGroup:
 
     def _start_workers(self, count: int) -> None:
         """The caller holds the lock, so no worker begins a task that would delay the start of the others."""
-        granted = _allowance.take(count)
-        self._workers += granted
-        failed = _start_threads(self._work, granted)
-        self._workers -= failed
-        _allowance.give_back(failed)
+        if count > 0 and (count := min(count, _allowance.room())) > 0:
+            self._workers += count
+            self._workers -= _start_threads(self._work, count)
 
     def _work(self) -> None:
         for variable, value in self._context:
@@ -223,7 +227,7 @@ class TaskGroup:
         with self._lock:
             if not self._queue:
                 self._workers -= 1
-                _allowance.give_back(1)
+                _allowance.give_back()
                 return False
             task, cost = self._queue.popleft()
         try:

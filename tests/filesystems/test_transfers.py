@@ -271,6 +271,17 @@ def test_every_stream_has_its_thread_before_any_starts_work(monkeypatch):
     assert events == ["thread"] * 8 + ["work"] * 8
 
 
+def test_ctrl_c_while_threads_start_costs_later_transfers_none(monkeypatch):
+    def interrupt(thread):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupt)
+        parallel_map(str, range(1000))
+    together = threading.Barrier(8)
+    assert sorted(parallel_map(lambda _: together.wait(30), range(8))) == list(range(8))
+
+
 def test_the_last_part_of_a_known_size_does_not_wait_for_the_commit(local_folder):
     sent, left = queue.SimpleQueue(), len(DATA)
     with Upload(f"{local_folder}/f", size=len(DATA), progress=sent.put) as sink:

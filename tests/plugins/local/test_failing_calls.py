@@ -177,7 +177,7 @@ def test_a_call_that_only_helps_is_done_without(tmp_path, mount):
 
 @pytest.mark.parametrize("mount", ["disk", "gcsfuse", "mountpoint"], indirect=True)
 def test_a_save_leaves_a_whole_checkpoint(tmp_path, mount, monkeypatch):
-    monkeypatch.setattr("filesystems._base.tasks._allowance.take", lambda _: 0)  # The hook sees one thread.
+    monkeypatch.setattr("filesystems._base.tasks._allowance.room", lambda: 0)  # The hook sees one thread.
     target = tmp_path / ("old" if ATOMIC in mount.guarantees else "new")
     failures = each_failure(
         tmp_path,
