@@ -33,6 +33,8 @@ class Exchange:
         self._disarm: Callable[[], None] | None = None
         self._watch: Watch | None = None
         self._is_attended = self._all_sent = False
+        self._may_wait = True
+        """False once the whole reply is buffered, when there is nothing left to time out or cancel."""
 
     @property
     def descriptor(self) -> int:
@@ -65,12 +67,14 @@ class Exchange:
 
     def receive_small(self) -> bool | None:
         """Buffer what has arrived. True if that is a whole small success, and `None` if it may become one."""
-        return self._connection.receive_small()
+        is_whole = self._connection.receive_small()
+        self._may_wait = not is_whole
+        return is_whole
 
     def reply(self) -> Response:
         """Wait for the reply's status and headers. The result and the errors are those of `Pool.request`."""
         try:
-            if not self._is_attended:
+            if self._may_wait and not self._is_attended:
                 self._attend()
             with self._errors:
                 if self._all_sent and self._undo is not None:

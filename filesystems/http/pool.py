@@ -118,8 +118,10 @@ def _with_defaults(headers: Mapping[str, str], host: str, size: int | None) -> d
     defaults = {"Host": host, "User-Agent": "tensorferry", "Accept-Encoding": "identity"}
     if size is not None:
         defaults["Content-Length"] = str(size)
-    given = {name.title() for name in headers}
-    return {name: value for name, value in defaults.items() if name not in given} | dict(headers)
+    for name in headers:
+        defaults.pop(name.title(), None)
+    defaults.update(headers)
+    return defaults
 
 
 def _close_idle(servers: dict[str, Server]) -> None:

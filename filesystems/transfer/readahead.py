@@ -17,7 +17,7 @@ _LARGEST_SHARE = 16
 """No block is larger than one budget divided by this."""
 _STEP_BACK = 1 << 20
 """Bytes kept behind the current position, since TensorFlow's buffered readers read some of them again."""
-_GROWTH = 4
+_GROWTH = 8
 """Fetch ahead this many times the bytes read in sequence so far, so that stopping early wastes little."""
 
 
