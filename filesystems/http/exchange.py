@@ -32,9 +32,9 @@ class Exchange:
         self._errors = NetworkErrors(self._connection, server.route.host, server.trust_advice)
         self._disarm: Callable[[], None] | None = None
         self._watch: Watch | None = None
-        self._is_attended = self._all_sent = False
-        self._may_wait = True
-        """False once the whole reply is buffered, when there is nothing left to time out or cancel."""
+        self._all_sent = False
+        self._needs_attending = True
+        """False once `_attend` has run, or the whole reply is buffered and no wait is left."""
 
     @property
     def descriptor(self) -> int:
@@ -68,13 +68,13 @@ class Exchange:
     def receive_small(self) -> bool | None:
         """Buffer what has arrived. True if that is a whole small success, and `None` if it may become one."""
         is_whole = self._connection.receive_small()
-        self._may_wait = not is_whole
+        self._needs_attending = not is_whole
         return is_whole
 
     def reply(self) -> Response:
         """Wait for the reply's status and headers. The result and the errors are those of `Pool.request`."""
         try:
-            if self._may_wait and not self._is_attended:
+            if self._needs_attending:
                 self._attend()
             with self._errors:
                 if self._all_sent and self._undo is not None:
@@ -100,7 +100,7 @@ class Exchange:
 
     def _attend(self) -> None:
         """From now on silence counts, and the calling thread's transfer can cancel or drop the request."""
-        self._is_attended = True
+        self._needs_attending = False
         self._disarm = arm(self._connection.interrupt)
         self._watch = current_watch()
         if self._watch is not None:

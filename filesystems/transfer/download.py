@@ -227,10 +227,11 @@ class Download:
     def _plan(self, ranges: Sequence[tuple[int, memoryview]]) -> tuple[Tuning, list[Request]]:
         reader, tuning = self._live_reader(), for_a_download(self.tuning)
         requests = plan_reads(ranges, tuning)
-        spans = [(each.offset, each.length) for each in requests]
-        if len(spans) > 1 and isinstance(reader, CachedReader) and self._location.call(reader.holds, spans):
-            tuning = for_a_disk(self.tuning)
-            return tuning, plan_reads(ranges, tuning)
+        if len(requests) > 1 and isinstance(reader, CachedReader):
+            spans = [(each.offset, each.length) for each in requests]
+            if self._location.call(reader.holds, spans):
+                tuning = for_a_disk(self.tuning)
+                requests = plan_reads(ranges, tuning)
         return tuning, requests
 
     def _read_head(self, offset: int, length: int | None) -> bytes:

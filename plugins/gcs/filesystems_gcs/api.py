@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from email.message import Message
 from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from filesystems.http import Pool, Response
 from filesystems.ops import TransientError, delaying_forks
@@ -57,9 +57,10 @@ class Api:
         return self._metadata
 
     def target(self, path: str, **query: object) -> str:
-        query["userProject"] = self.payer
-        given = [f"{key}={quote(str(value), safe='')}" for key, value in query.items() if value is not None]
-        return f"{self.endpoint.path}{path}?{'&'.join(given)}"
+        given = {
+            key: value for key, value in {**query, "userProject": self.payer}.items() if value is not None
+        }
+        return f"{self.endpoint.path}{path}?{urlencode(given, quote_via=quote)}"
 
     def upload_target(self, place: Place, kind: str, match: int | None) -> str:
         query = {"name": place.name, "ifGenerationMatch": match, "kmsKeyName": self.storing.kms_key}
