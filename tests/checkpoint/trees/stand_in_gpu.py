@@ -82,17 +82,22 @@ def _on_host(shape, dtype):
     return torch.from_numpy(memory).view(dtype).view(shape) if memory.size else _empty(shape, dtype=dtype)
 
 
+def _allocate(function, *arguments, device=None, **options):
+    if device is not None and torch.device(device).type == "cuda":
+        return function(*arguments, **options).as_subclass(GpuTensor)
+    return function(*arguments, device=device, **options)
+
+
 def install(monkeypatch):
     stream = GpuTensor.stream = Stream()
 
     def empty(*shape, device=None, pin_memory=False, **options):
         if pin_memory:
             return _on_host(*shape, **options)
-        if device is not None and torch.device(device).type == "cuda":
-            return _empty(*shape, **options).as_subclass(GpuTensor)
-        return _empty(*shape, device=device, **options)
+        return _allocate(_empty, *shape, device=device, **options)
 
     monkeypatch.setattr(torch, "empty", empty)
+    monkeypatch.setattr(torch, "empty_like", functools.partial(_allocate, torch.empty_like))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     return stream

@@ -119,6 +119,12 @@ def test_a_save_keeps_every_buffer_of_the_ring_busy(tmp_path, gpu, assorted, nam
     assert gpu.most_in_flight == 4
 
 
+@pytest.mark.parametrize("load", [load_like, load_tree_to_device, load_like_meta])
+def test_a_tensor_keeps_the_order_of_its_axes_in_memory(tmp_path, assorted, load):
+    ferry.save(tmp_path / "m", all_on_gpu(assorted))
+    assert load(tmp_path / "m", assorted)["transposed"].stride() == (1, 300)
+
+
 def test_the_stand_in_catches_a_ring_that_does_not_wait(tmp_path, monkeypatch, assorted):
     monkeypatch.setattr(ring._Ring, "wait", lambda self, number: None)
     ferry.save(tmp_path / "from the host", assorted)

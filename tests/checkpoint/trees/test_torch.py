@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tensorferry as ferry
+from tensorferry.checkpoint.trees import frameworks
 from tensorferry.checkpoint.trees.capturing import capture
 from tests.checkpoint.trees.helpers import restore, run_python
 from tests.checkpoint.trees.training import train_torch
@@ -43,6 +44,41 @@ def test_every_dtype_in_every_layout(torch, tmp_path):
     host = restore(tmp_path / "m", framework="numpy")
     assert all(host[name][0].dtype.name == name for name in state)
     assert host["bfloat16"][1].tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+@pytest.mark.parametrize("template", [False, True])
+def test_a_fused_optimizer_resumes_with_weights_that_are_not_in_c_order(torch, tmp_path, template):
+    """It walks a parameter and its moments in the order of their memory, and on a CPU checks nothing."""
+    values = torch.rand(2, 3, 4, 5, generator=torch.Generator().manual_seed(0))
+
+    def step(optimizer):
+        for weight in optimizer.param_groups[0]["params"]:
+            weight.grad = weight.detach().square()
+        optimizer.step()
+
+    weights = [values.to(memory_format=torch.channels_last), values[0, 0].T.clone()]
+    unbroken = torch.optim.AdamW(weights, fused=True)
+    step(unbroken)
+    ferry.save(tmp_path / "m", state := unbroken.state_dict())
+    copies = [weight.clone() for weight in weights]
+    resumed = torch.optim.AdamW(copies, fused=True)
+    resumed.load_state_dict(restore(tmp_path / "m", like=state if template else None))
+    step(unbroken)
+    step(resumed)
+    assert all(map(torch.equal, copies, weights))
+
+
+def test_a_view_with_gaps_or_repeats_comes_back_contiguous(torch, tmp_path):
+    values = torch.arange(12).reshape(3, 4)
+    state = [values[:, ::2], values[0].expand(5, 4)]
+    ferry.save(tmp_path / "m", state)
+    for found in restore(tmp_path / "m"), restore(tmp_path / "m", like=state):
+        assert [each.stride() for each in found] == [(2, 1), (4, 1)]
+
+
+@pytest.mark.parametrize("detail", ["axes:", "axes:0,0", "axes:2,1,0", "axes:a,b", "later"])
+def test_an_order_of_axes_that_does_not_fit_is_ignored(detail):
+    assert frameworks.named("torch").from_host(np.eye(2, 3), detail).stride() == (3, 1)
 
 
 def test_lazy_conjugates_and_negations(torch, tmp_path):

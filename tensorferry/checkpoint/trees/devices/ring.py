@@ -44,7 +44,7 @@ def moved(source: Any, device: Any) -> Any:
     """`source.to(device)`, for a source on the host."""
     if torch.device(device).type != "cuda":
         return source.to(device)
-    target = torch.empty(source.shape, dtype=source.dtype, device=device)
+    target = torch.empty_like(source, device=device)
     upload(source, target)
     return target
 

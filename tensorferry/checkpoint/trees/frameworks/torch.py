@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from torch.nn.parameter import is_lazy
 
 from tensorferry import dtypes
 from tensorferry.checkpoint.core import boxes
@@ -27,10 +28,15 @@ _PLAIN = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | 
 }
 _WITHOUT_STORAGE = ("lazy", "xla")
 """The devices whose tensors are computed on demand, and have no memory that PyTorch can point to."""
+_AXES = "axes:"
+"""Precedes the order of a tensor's axes in memory, outermost first, unless that is C order.
+
+A fused optimizer needs its moments to lie in memory as their parameter does, such as `channels_last`.
+"""
 
 
 def kind_of(leaf: Any) -> str:
-    return "torch"
+    return f"torch:{detail}" if (detail := _memory_order(leaf)) else "torch"
 
 
 def identity(leaf: Any) -> Hashable:
@@ -74,6 +80,8 @@ def is_on_accelerator(leaf: Any) -> bool:
 
 
 def from_host(array: Array, detail: str) -> Any:
+    if detail.startswith(_AXES):
+        array = _reordered(array, detail.removeprefix(_AXES).split(","))
     name = array.dtype.names[0] if array.dtype.names else array.dtype.name
     if name in _CARRIERS:
         return torch.from_numpy(array.view(_CARRIERS[name])).view(getattr(torch, name))
@@ -89,7 +97,7 @@ def shaped_like(leaf: Any, slices: Slices) -> Any:
     device = "cpu" if local.is_meta else local.device
     if slices:
         (array,) = slices.values()
-        tensor = ring.moved(from_host(array, ""), device)
+        tensor = ring.moved(from_host(array, _memory_order(local)), device)
     else:
         tensor = torch.empty_like(local, device=device)
     if _is_distributed(leaf):
@@ -135,6 +143,23 @@ def _numpy_dtype(tensor: Any) -> DType:
     return np.dtype(name)
 
 
+def _memory_order(tensor: Any) -> str:
+    """The `detail` for `from_host`. An expanded tensor has no order of its own."""
+    has_strides = tensor.layout == torch.strided and not (tensor.is_nested or is_lazy(tensor))
+    if not has_strides or tensor.is_contiguous() or 0 in tensor.stride():
+        return ""
+    axes = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+    return "" if axes == sorted(axes) else _AXES + ",".join(map(str, axes))
+
+
+def _reordered(array: Array, axes: list[str]) -> Array:
+    """The same values, with the axes in this order in memory. An order that does not fit is ignored."""
+    if sorted(axes) != sorted(map(str, range(array.ndim))):
+        return array
+    order = list(map(int, axes))
+    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+
+
 def _as_numpy(tensor: Any) -> Array:
     """A view. `Tensor.numpy` would leave the storage unresizable for good, and FSDP resizes it."""
     dtype = _numpy_dtype(tensor)
@@ -157,7 +182,7 @@ def _local(leaf: Any) -> Any:
             leaf = leaf.wait()
     if type(leaf) is not torch.Tensor:
         name = type(leaf).__name__
-        if torch.nn.parameter.is_lazy(leaf):
+        if is_lazy(leaf):
             raise TypeError(f"it is an {name}, which has no values yet; run the module once first")
         if hides_its_values(leaf):
             raise TypeError(
