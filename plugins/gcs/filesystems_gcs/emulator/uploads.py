@@ -18,6 +18,12 @@ from filesystems_gcs.emulator.store import Bucket, Content, Transaction
 _QUANTUM = 256 << 10
 # MD5 would cost ten times all the other work on a large body.
 _LARGEST_UNASKED_MD5 = 64 << 10
+_HEADERS = rb"(?:[^\r\n]+\r?\n)*"
+# It matches any boundary, since compiling a pattern for each request's own would cost more than the upload.
+_BEFORE_MEDIA = re.compile(
+    rb"(?s)\s*(?P<mark>--[^\r\n]*)(?P<newline>\r?\n)%b\r?\n(?P<metadata>.*?)" % _HEADERS
+    + rb"\r?\n(?P=mark)\r?\n(?P<headers>%b)\r?\n" % _HEADERS
+)
 
 
 def upload(request: Request, bucket: Bucket) -> Reply:
@@ -38,18 +44,16 @@ def upload(request: Request, bucket: Bucket) -> Reply:
 
 def _split_multipart(request: Request) -> tuple[Json, memoryview]:
     """The metadata and the payload. Only the ends of the body are searched."""
-    mark = rb"--" + re.escape(request.headers.get_boundary("").encode())
-    part = mark + rb"(\r?\n)((?:[^\r\n]+\r?\n)*)\r?\n"
-    head = re.match(rb"\s*" + part + rb"(.*?)\r?\n" + part, request.body[: 1 << 16], re.DOTALL)
-    tail = head and re.search(head[1] + mark + rb"--\s*\Z", request.body[-256:])
-    if not head or not tail:
+    mark = b"--" + request.headers.get_boundary("").encode()
+    head, tail = _BEFORE_MEDIA.match(request.body[: 1 << 16]), bytes(request.body[-256:])
+    if not (head and head["mark"] == mark and tail.rstrip().endswith(head["newline"] + mark + b"--")):
         raise ApiError(400, "invalid", "A multipart upload needs a metadata part and a media part.")
-    media_type = re.search(rb"(?i)content-type: *([^\r\n]+)", head[5])
+    media_type = re.search(rb"(?i)content-type: *([^\r\n]+)", head["headers"])
     sent = media_type and media_type[1].decode()
-    properties = {"contentType": sent, **json.loads(head[3])}
+    properties = {"contentType": sent, **json.loads(head["metadata"])}
     if len({kind.partition(";")[0].lower() for kind in (sent, properties["contentType"]) if kind}) > 1:
         raise ApiError(400, "invalid", "The Content-Type of the media is not the one in the metadata.")
-    return properties, request.body[head.end() : -len(tail[0])]
+    return properties, request.body[head.end() : tail.rindex(head["newline"] + mark) - len(tail)]
 
 
 def _with_query(request: Request, properties: Json) -> Json:
