@@ -8,11 +8,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 from filesystems._api.batches import read_many
-from filesystems._api.copying import copy, copytree, rename
+from filesystems._api.copying import copy, copytree
 from filesystems._api.details import Details, set_details, signed_url
 from filesystems._api.files import guarantees, makedirs, read_bytes, remove, rmtree, write_bytes
 from filesystems._api.globbing import glob
 from filesystems._api.listing import exists, isdir, listdir, stat, walk
+from filesystems._api.moving import rename
 from filesystems._api.registering import configure, load_plugin, register, schemes, unregister
 from filesystems._base.observer import Counters, counters
 from filesystems._base.settings import tune

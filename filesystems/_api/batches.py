@@ -85,7 +85,7 @@ def read_spans(reads: Sequence[tuple[str, Span]], *, return_exceptions: bool) ->
     if small:
         from filesystems._api.small_reads import read_with_flights  # It imports the HTTP layer.
 
-        read_with_flights(small, others, width, deliver, read_file)
+        read_with_flights(small.values(), others, width, deliver, read_file)
     else:
         parallel_map(read_file, others, width)
     return [file if isinstance(file := files[uri], OSError) else file[span] for uri, span in reads]
@@ -146,10 +146,9 @@ def _small_reads(wanted: Mapping[str, Collection[Span]]) -> dict[str, tuple[Loca
 
 
 def _plain_bucket(uri: str) -> Stack | None:
-    """The store, if it caps only each connection and has no layer, which must see every call."""
     with contextlib.suppress(OSError):  # The read itself reports it.
         location = Location.of(uri)
-        if location.tuning.widens and location.stack is location.stack.bottom:
+        if location.is_plain_bucket:
             return location.stack
     return None
 

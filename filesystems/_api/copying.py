@@ -1,4 +1,4 @@
-"""Copying and moving files and folders: inside a store where it can, and through this process otherwise."""
+"""Copying files and folders: inside a store where it can, and through this process otherwise."""
 
 import contextlib
 import errno
@@ -7,13 +7,13 @@ import os
 from collections.abc import Callable
 
 from filesystems._api.details import details_to_keep
-from filesystems._api.files import makedirs, remove, remove_all, remove_folders
-from filesystems._api.listing import Listing, entries, exists, isdir, stat, tree
+from filesystems._api.files import makedirs
+from filesystems._api.listing import Listing, stat, tree
 from filesystems._api.ordering import in_stages
 from filesystems._base.settings import settings
 from filesystems._base.tasks import Job, TaskGroup, parallel_map
 from filesystems._dispatch.location import Location
-from filesystems.errors import UnsupportedError, VersionMismatchError, os_error
+from filesystems.errors import UnsupportedError, os_error
 from filesystems.ops import (
     ANY,
     MIB,
@@ -23,7 +23,7 @@ from filesystems.ops import (
     Expect,
     Folders,
     HardLinks,
-    Renames,
+    KeepsDetails,
     WriteOptions,
 )
 from filesystems.transfer.download import Download
@@ -33,6 +33,8 @@ from filesystems.transfer.upload import Upload
 from filesystems.uri import LOCAL_SCHEME, Uri, as_folder, parent, split_scheme
 
 _STREAMED_BYTES = 2 * MIB
+_FLIGHT_BYTES = 32 << 10
+"""A request of this size fits in a socket's buffer, so sending it never waits."""
 
 
 def copy(
@@ -78,7 +80,7 @@ def copy(
     if entry.is_dir:
         raise os_error(errno.EISDIR, origin.uri)
     advance = Meter(progress, entry.size).advance
-    return _copy_file(
+    return copy_file(
         origin, entry, Location.of(target), expect, advance, follow_link=follow_link, details=details
     )
 
@@ -116,39 +118,6 @@ def copytree(source: Uri, target: Uri, *, progress: Progress | None = None) -> N
         makedirs(target, exist_ok=True)
 
 
-def rename(source: Uri, target: Uri) -> None:
-    """Move a file or folder, like `os.replace`.
-
-    The move is atomic if the backend can rename and both URIs have the same backend and layers. Otherwise
-    everything is copied before anything is removed.
-
-    Args:
-        source: The file or folder to move.
-        target: Its new URI, on any scheme. A file there is replaced; a folder there must be empty.
-
-    Raises:
-        FileNotFoundError: `source` does not exist.
-        OSError: `target` is a folder that is not empty, or is not the same kind as `source`.
-        ValueError: `target` is inside `source`.
-        VersionMismatchError: `source` changed while it was being copied, so it was not removed.
-        UnsupportedError: The move needs a copy, and `source` is or contains a link to a folder.
-    """
-    origin, destination = Location.of(source), Location.of(target)
-    if origin.is_in_store_of(destination) and origin.path == destination.path:
-        stat(source)
-        return
-    if origin.has(Folders) and _rename_in_place(origin, destination):
-        return
-    entry = stat(source)
-    if entry.is_dir:
-        _move_folder(origin, destination)
-    elif origin.has(Folders) or not _rename_in_place(origin, destination):
-        _copy_file(origin, entry, destination, ANY, lambda count: None, follow_link=False)
-        if stat(source) != entry:  # Also catches two different URIs that name the same file.
-            raise VersionMismatchError("The file changed during the move, so it was kept", origin.uri)
-        remove(source)
-
-
 def copy_listed(
     source: Uri, listing: Listing, target: Uri, *, progress: Progress | None = None, follow_link: bool = True
 ) -> None:
@@ -175,7 +144,7 @@ def copy_listed(
     def copy_one(name: str, entry: Entry) -> None:
         file = origin.child(name)
         try:
-            _copy_file(file, entry, destination.child(name), ANY, meter.advance, follow_link=follow_link)
+            copy_file(file, entry, destination.child(name), ANY, meter.advance, follow_link=follow_link)
         except OSError as error:
             if not _has_no_content(file, entry, error):
                 raise
@@ -190,7 +159,7 @@ def copy_listed(
     for stage in in_stages(files):
         streamed = []
         with TaskGroup(settings().threads) as group:
-            for name, entry in stage:
+            for name, entry in _after_flights(origin, stage, destination, meter.advance, copy_one):
                 if server_side or _fits_in_memory(entry):
                     cost = (
                         0 if server_side else entry.size + min(entry.size, MIB)
@@ -243,6 +212,46 @@ def duplicate(source: Uri, entry: Entry, target: Uri, *, expect: Expect = ANY) -
     return destination.call(origin.backend.copy, origin.path, entry.version, destination.path, options)
 
 
+def copy_file(
+    origin: Location,
+    entry: Entry,
+    destination: Location,
+    expect: Expect,
+    advance: Advance,
+    *,
+    follow_link: bool,
+    details: Details | None = None,
+) -> str | None:
+    """`copy`, for a source whose `entry` is known."""
+    if origin.can_reach(destination) and origin.has(Copies) and not destination.path.endswith("/"):
+        destination.require(expect)
+        options = WriteOptions(
+            expect, size=entry.size, follow_link=follow_link, details=destination.accept(details)
+        )
+        with contextlib.suppress(UnsupportedError):
+            version = destination.call(
+                origin.backend.copy, origin.path, entry.version, destination.path, options
+            )
+            advance(entry.size)
+            return version
+    with Download(origin.uri) as source:
+        # Read a small file before asking its size: the reply tells the size, which saves a request.
+        data = source.read(0, entry.size) if _fits_in_memory(entry) else None
+        with Upload(
+            destination.uri,
+            expect=expect,
+            size=source.stat().size,
+            progress=advance,
+            follow_link=follow_link,
+            details=details or details_to_keep(source, destination, entry),
+        ) as sink:
+            if data is None or len(data) != source.stat().size:  # It may have grown since it was listed.
+                stream_into(source, sink.write)
+            else:
+                sink.lend(data)
+    return sink.version
+
+
 def stream_into(source: Download, write: Callable[[memoryview], object]) -> None:
     """Pass all of `source` to `write` in bounded memory, checked against the store's checksum."""
     with contextlib.closing(ReadAhead(source)) as ahead:
@@ -264,6 +273,24 @@ def refuse_unsafe_names(origin: Location, listing: Listing, destination: Locatio
 def refuse_nesting(origin: Location, destination: Location) -> None:
     if origin.is_in_store_of(destination) and _real_folder(destination).startswith(_real_folder(origin)):
         raise ValueError(f"Cannot put {origin.uri!r} into itself, at {destination.uri!r}")
+
+
+def _after_flights(
+    origin: Location,
+    files: Listing,
+    destination: Location,
+    advance: Advance,
+    usually: Callable[[str, Entry], None],
+) -> Listing:
+    """Send the small files from this thread, if they outnumber the threads. Return what is left."""
+    small = [(name, entry) for name, entry in files if entry.size <= _FLIGHT_BYTES]
+    is_local = split_scheme(origin.uri)[0] == LOCAL_SCHEME and not origin.has(KeepsDetails)
+    if is_local and destination.is_plain_bucket and len(small) > settings().threads:
+        from filesystems._api.small_copies import copy_with_flights  # It imports the HTTP layer.
+
+        if copy_with_flights(origin, small, destination, advance, usually):
+            return [(name, entry) for name, entry in files if entry.size > _FLIGHT_BYTES]
+    return files
 
 
 def _has_no_content(file: Location, entry: Entry, error: OSError) -> bool:
@@ -294,76 +321,3 @@ def _real_folder(location: Location) -> str:
 
 def _fits_in_memory(entry: Entry) -> bool:
     return entry.size <= settings().buffer_bytes // 4
-
-
-def _copy_file(
-    origin: Location,
-    entry: Entry,
-    destination: Location,
-    expect: Expect,
-    advance: Advance,
-    *,
-    follow_link: bool,
-    details: Details | None = None,
-) -> str | None:
-    if origin.can_reach(destination) and origin.has(Copies) and not destination.path.endswith("/"):
-        destination.require(expect)
-        options = WriteOptions(
-            expect, size=entry.size, follow_link=follow_link, details=destination.accept(details)
-        )
-        with contextlib.suppress(UnsupportedError):
-            version = destination.call(
-                origin.backend.copy, origin.path, entry.version, destination.path, options
-            )
-            advance(entry.size)
-            return version
-    with Download(origin.uri) as source:
-        # Read a small file before asking its size: the reply tells the size, which saves a request.
-        data = source.read(0, entry.size) if _fits_in_memory(entry) else None
-        with Upload(
-            destination.uri,
-            expect=expect,
-            size=source.stat().size,
-            progress=advance,
-            follow_link=follow_link,
-            details=details or details_to_keep(source, destination, entry),
-        ) as sink:
-            if data is None or len(data) != source.stat().size:  # It may have grown since it was listed.
-                stream_into(source, sink.write)
-            else:
-                sink.lend(data)
-    return sink.version
-
-
-def _rename_in_place(origin: Location, destination: Location) -> bool:
-    """Have the backend rename. False if it cannot, and the caller must copy and remove."""
-    if not origin.can_reach(destination) or not origin.has(Renames):
-        return False
-    if destination.path.endswith("/") and not origin.has(Folders):
-        raise os_error(errno.EISDIR, destination.uri)
-    try:
-        origin.call(origin.backend.rename, origin.path, destination.path)
-    except UnsupportedError:
-        return False
-    return True
-
-
-def _move_folder(origin: Location, destination: Location) -> None:
-    refuse_nesting(origin, destination)
-    if exists(destination.uri) and (not isdir(destination.uri) or entries(destination.uri)):
-        raise os_error(errno.ENOTEMPTY if isdir(destination.uri) else errno.ENOTDIR, destination.uri)
-    listing = tree(origin.uri)
-    if stat(origin.uri.rstrip("/")).is_link or any(entry.is_dir and entry.is_link for _, entry in listing):
-        raise UnsupportedError(
-            "A link to a folder cannot move to another filesystem: use copytree", origin.uri
-        )
-    copy_listed(origin.uri, listing, destination.uri)
-    if not listing:
-        makedirs(destination.uri, exist_ok=True)
-    copied, current = [row for row in listing if not row[1].is_dir], dict(tree(origin.uri))
-    if any(current.get(name, entry) != entry for name, entry in copied):
-        raise VersionMismatchError("A file changed during the move, so the folder was kept", origin.uri)
-    # Remove only what was copied, so that a file added during the move is not lost.
-    for stage in reversed(in_stages(copied)):
-        remove_all(origin, [name for name, _ in stage])
-    remove_folders(origin, ["", *(name for name, entry in listing if entry.is_dir)])

@@ -64,6 +64,11 @@ class Location:
             return self.backend.guarantees
         return self.backend.guarantees & self.call(self.backend.guarantees_at, self.path)
 
+    @property
+    def is_plain_bucket(self) -> bool:
+        """Whether the store caps only each connection, and has no layer, which must see every call."""
+        return self.tuning.widens and self.stack is self.stack.bottom
+
     def has(self, ability: type) -> bool:
         """Whether the backend has the methods of this optional protocol of the ops table."""
         return ability in self.stack.abilities

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
-from filesystems._api import copying, files, globbing, listing
+from filesystems._api import copying, files, globbing, listing, moving
 from filesystems._base.buffers import Bytes, byte_view
 from filesystems._paths.pure import PurePath
 from filesystems._streams import streams
@@ -294,7 +294,7 @@ class Path(PurePath):
         Args:
             target: The new path. A file there is replaced.
         """
-        copying.rename(self, target)
+        moving.rename(self, target)
         return type(self)(target)
 
     def move_into(self, target_dir: Uri) -> Self:

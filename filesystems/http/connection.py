@@ -142,9 +142,9 @@ class Connection:
     def send(self, buffers: Sequence[memoryview]) -> None:
         self.channel.send(buffers, self)
 
-    def send_now(self, head: memoryview) -> None:
-        """Send a few bytes on an idle connection, whose buffer in the kernel has room for them."""
-        self.channel.send([head], _NO_PATIENCE)
+    def send_now(self, request: memoryview) -> None:
+        """Send a few bytes on an idle connection. This fails unless the kernel has room for them."""
+        self.channel.send([request], _NO_PATIENCE)
 
     def receive_small(self) -> bool | None:
         """See `Exchange.receive_small`. This only chooses who reads the reply, so it need not be strict."""

@@ -55,11 +55,11 @@ class Exchange:
             self.close()
             raise
 
-    def send_early(self, head: memoryview) -> None:
-        """Send a request with no body. Until `reply`, which any thread may call, nothing times it out."""
+    def send_early(self, request: memoryview) -> None:
+        """Send a whole small request. Until `reply`, which any thread may call, nothing times it out."""
         try:
             with self._errors:
-                self._connection.send_now(head)
+                self._connection.send_now(request)
         except BaseException:
             self.close()
             raise

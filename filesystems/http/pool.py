@@ -104,13 +104,15 @@ class Pool:
         )
 
 
-def send_if_idle(pool: Pool, url: str, headers: Mapping[str, str]) -> Exchange | None:
-    """Send a GET request if a connection is idle, and do not wait for its reply."""
-    server, head = pool._head("GET", url, headers, None)
+def send_if_idle(
+    pool: Pool, method: str, url: str, headers: Mapping[str, str], body: Sequence[bytes | memoryview] = ()
+) -> Exchange | None:
+    """Send a small request if a connection is idle, and do not wait for its reply."""
+    server, head = pool._head(method, url, headers, sum(map(len, body)) if body else None)
     if (connection := server.take_idle()) is None:
         return None
-    exchange = Exchange(server, connection, "GET", None)
-    exchange.send_early(head)
+    exchange = Exchange(server, connection, method, None)
+    exchange.send_early(memoryview(b"".join([head, *body])))
     return exchange
 
 

@@ -12,11 +12,10 @@ from filesystems.errors import DataLossError, TransientError, UnsupportedError, 
 from filesystems.http.exchange import Exchange
 from filesystems.http.pool import send_if_idle
 from filesystems.http.response import Response
-from filesystems.http.statuses import status_error
+from filesystems.http.statuses import if_success
 from filesystems.ops import Entry
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(-1|\d+)/(\d+)")  # Some servers give an empty file as 0--1/0.
-_LONGEST_REFUSAL = 64 << 10
 _REPLACED = "The file was replaced or deleted since it was opened"
 
 
@@ -188,7 +187,7 @@ class ObjectReader:
     def _send_early(self, offset: int, length: int) -> Exchange | None:
         """Send the request of the first `read_into` now, if that is possible without waiting."""
         request = self._client.plain_get(self._path, offset, offset + length)  # type: ignore[attr-defined]
-        exchange: Exchange | None = request and send_if_idle(*request)
+        exchange: Exchange | None = request and send_if_idle(request[0], "GET", *request[1:])
         if exchange is not None:
             self._sent_early[offset, length] = exchange
         return exchange
@@ -196,17 +195,7 @@ class ObjectReader:
     def _early_reply(self, offset: int, length: int) -> Response | None:
         """The reply to the request that was sent early for this range, if it is a success."""
         exchange = self._sent_early.pop((offset, length), None)
-        if exchange is None:
-            return None
-        response = exchange.reply()
-        if response.status < 300:
-            return response
-        with response:
-            response.read(_LONGEST_REFUSAL)
-        error = status_error(response.status, f"The store answered {response.status}")
-        if isinstance(error, TransientError):  # An overloaded store is not asked again without a pause.
-            raise error
-        return None
+        return if_success(exchange.reply()) if exchange else None
 
     def _pin(self, entry: Entry) -> Entry:
         with self._lock:

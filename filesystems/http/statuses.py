@@ -3,7 +3,9 @@
 import errno
 
 from filesystems.errors import TransientError, UnsupportedError, VersionMismatchError
+from filesystems.http.response import Response
 
+_LONGEST_REFUSAL = 64 << 10
 _ERRNOS = {
     400: errno.EINVAL,
     401: errno.EACCES,
@@ -41,3 +43,15 @@ def status_error(status: int, message: str) -> OSError:
     if status in (408, 429) or status >= 500:
         return TransientError(message)
     return OSError(errno.EIO, message)
+
+
+def if_success(response: Response) -> Response | None:
+    """For a request that the framework sent. After `None`, the plugin repeats it to word the error."""
+    if response.status < 300:
+        return response
+    with response:
+        response.read(_LONGEST_REFUSAL)
+    error = status_error(response.status, f"The store answered {response.status}")
+    if isinstance(error, TransientError):  # An overloaded store is not asked again without a pause.
+        raise error
+    return None

@@ -48,7 +48,7 @@ def changing_headers(patch, change):
 def files(request, gcs, gcs_bucket, gcs_folder, tune, monkeypatch):
     """Small files by URI. There are two threads, and four idle connections for each."""
     monkeypatch.setenv("TENSORFERRY_NATIVE", request.param)
-    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("filesystems._api.flights._PATIENCE_SECONDS", 600)
     dice = random.Random(0)
     contents = {f"{gcs_folder}/{size}": dice.randbytes(size) for size in range(100, 124)}
     for uri, data in contents.items():
@@ -86,7 +86,7 @@ def test_as_many_are_in_flight_as_threads_whatever_the_limit_on_open_files(files
 
 def test_no_read_queues_for_a_thread_to_open_its_connection(files, tune, monkeypatch):
     """It would take the connection that the thread's last read has left for a flight."""
-    monkeypatch.setattr("filesystems._api.small_reads._READS_WORTH_A_CONNECTION", 1)
+    monkeypatch.setattr("filesystems._api.flights._ERRANDS_WORTH_A_CONNECTION", 1)
     monkeypatch.setattr("filesystems._api.batches._width", lambda uris: 2)
     tune(threads=64)  # Earlier tests may still hold some.
     Location.of(next(iter(files))).backend.close()
@@ -172,7 +172,7 @@ def test_each_file_keeps_its_own_outcome(gcs, gcs_folder, files):
 
 
 def test_a_silent_request_times_out(gcs, files, tune, monkeypatch):
-    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("filesystems._api.flights._PATIENCE_SECONDS", 0.05)
     tune(timeout=0.2)
     gcs.inject("stall", on="read", name="/101")
     assert fs.read_many(files) == list(files.values())
@@ -181,7 +181,7 @@ def test_a_silent_request_times_out(gcs, files, tune, monkeypatch):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("patience", [0, 600], ids=["on threads", "in flight"])
 def test_an_error_ends_the_other_requests(gcs, gcs_folder, files, tune, monkeypatch, patience):
-    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", patience)
+    monkeypatch.setattr("filesystems._api.flights._PATIENCE_SECONDS", patience)
     tune(timeout=600)
     gcs.inject("stall", on="read", name="/1", times=None)
     with pytest.raises(FileNotFoundError):

@@ -15,7 +15,7 @@ def test_whole_files_ranges_and_missing_files(request, monkeypatch, store):
     contents = {f"{folder}/a b+{size}": dice.randbytes(size) for size in [*range(0, 400, 50), (1 << 20) + 5]}
     for uri, data in contents.items():
         fs.write_bytes(uri, data)
-    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("filesystems._api.flights._PATIENCE_SECONDS", 600)
     monkeypatch.setitem(settings.__globals__, "_tuned", {"threads": 1})
     assert fs.read_many(contents) == list(contents.values())
     fs.read_bytes(list(contents)[1])  # Leaves a connection idle.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from filesystems.errors import DataLossError, UnavailableError
+from filesystems.http import Pool, Response
 from filesystems.ops import TransientError, WriteOptions, crc32c_all, crc32c_concat, retry
 from filesystems_gcs.api import JSON_TYPE, Api
 from filesystems_gcs.objects import Json, Place, encode_crc
@@ -55,10 +56,24 @@ class ObjectWriter:
             with contextlib.suppress(OSError):
                 self._api.call("DELETE", session)
 
+    def plain_commit(self) -> tuple[Pool, str, str, dict[str, str], list[bytes | memoryview]]:
+        """The request of a small file's `commit`, for the framework to send."""
+        self._publication.in_doubt = True  # A `commit` after it must first see whether it took effect.
+        target, headers, body = self._whole_request()
+        pool, url, signed = self._api.signed(target, headers)
+        return pool, "POST", url, signed, body
+
+    def plain_committed(self, response: Response) -> None:
+        if "generation" not in self._api.read_json(response):
+            raise TransientError("The reply to an upload names no generation")
+
+    def _whole_request(self) -> tuple[str, dict[str, str], list[bytes | memoryview]]:
+        resource = self._publication.resource(crc32c=encode_crc(self._crc))
+        return self._upload_target("multipart"), *multipart(resource, self._held)
+
     def _send_whole(self) -> str:
-        headers, body = multipart(self._publication.resource(crc32c=encode_crc(self._crc)), self._held)
         try:
-            return str(self._api.call("POST", self._upload_target("multipart"), headers, body)["generation"])
+            return str(self._api.call("POST", *self._whole_request())["generation"])
         except DataLossError as error:
             if crc32c_all(self._held) != self._crc:
                 raise DataLossError("The data changed while it was being uploaded") from None

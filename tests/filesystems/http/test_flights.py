@@ -39,7 +39,7 @@ def answer(handler):
 
 @pytest.mark.usefixtures("pool")
 def test_each_kind_of_reply_gives_its_own_file(serve, tune, monkeypatch):
-    monkeypatch.setattr("filesystems._api.small_reads._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("filesystems._api.flights._PATIENCE_SECONDS", 600)
     tune(threads=1)
     server = serve(answer)
     with gcs.pointed_at(server.url):
