@@ -31,12 +31,14 @@ def running_nginx(
     bandwidth: float = 0,
     upstream: str = "http://127.0.0.1:9",
     lists: bool = False,
+    upload_log: str = os.devnull,
 ) -> Iterator[str]:
     """The URL of a server at which `FOLDER_BUCKET` has the files that are now in `folder`.
 
     It answers the reads of both GCS and S3, and checks no signature. Each takes `latency` seconds more, at no
     more than `bandwidth` bytes a second. Requests for any other bucket go on to `upstream`, in plain HTTP.
-    With `lists`, each GCS listing gives all the files, whatever it asks for.
+    With `lists`, each GCS listing gives all the files, whatever it asks for. A small GCS upload stores
+    nothing: its body becomes a line of `upload_log`, as a JSON string.
     """
     with certificate() as key, reserved_port() as port, tempfile.TemporaryDirectory() as scratch:
         files = {str(file.relative_to(folder)): file for file in Path(folder).rglob("*") if file.is_file()}
@@ -51,6 +53,8 @@ def running_nginx(
         config = _Template(Path(__file__).with_suffix(".conf").read_text()).substitute(
             bucket=FOLDER_BUCKET,
             folder=folder,
+            scratch=scratch,
+            upload_log=upload_log,
             key=key,
             user="user root root;" if os.geteuid() == 0 else "",  # Or its workers could not read our files.
             port=port,

@@ -1,13 +1,16 @@
 """What parts of a checkpoint cost, as the emulator counts it, and work on many small objects against gcsfs.
 
-The small files are copied from the local disk to the bucket, each client with 128 requests in flight. At that
-width the emulator fills a core, which limits both.
+The small files are copied from the local disk to the bucket, each client with 128 requests in flight. nginx
+takes them, since the emulator would be the limit, and logs each body for the check.
 """
 
 import contextlib
 import itertools
+import json
 import os
+import secrets
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,11 +21,20 @@ import numpy as np
 import filesystems as fs
 import tensorferry as ferry
 from benchmarks.checkpoints import ours, time_loads, time_saves
-from benchmarks.harness import BUCKET, gpt2_tensors, medians, require_equal, simulated_gcs, small_tensors
+from benchmarks.harness import (
+    BUCKET,
+    LATENCY,
+    gpt2_tensors,
+    gs_pointed_at,
+    medians,
+    require_equal,
+    simulated_gcs,
+    small_tensors,
+)
 from benchmarks.peers.buckets import gcsfs_client
 from benchmarks.results import OURS, Bound, Comparison, Result
-from filesystems._api.listing import files
-from filesystems.ops import crc32c, parallel_map, settings
+from benchmarks.servers.nginx import FOLDER_BUCKET, running_nginx
+from filesystems.ops import parallel_map, settings
 from filesystems_gcs.emulator import Emulator
 
 TITLE = "Requests and many objects"
@@ -98,29 +110,37 @@ def _listing(url: str) -> Iterator[Result]:
     yield Comparison("Glob `ck-77*.index` among them", medians(globbers, rounds=3, after=finds(matches)))
 
 
-def _small_files(url: str) -> Iterator[Result]:
-    gcsfs = gcsfs_client(url)
-    contents = {f"{number % 50}/{number}": os.urandom(4096) for number in range(5000)}
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, data in contents.items():
-            fs.write_bytes(Path(scratch, name), data, durable=False)
+def _uploads_in(log: Path) -> dict[str, str]:
+    """Each name and its content, from the multipart bodies in nginx's log."""
+    bodies = (json.loads(line).splitlines() for line in log.read_text().splitlines())
+    return {json.loads(lines[3])["name"]: lines[-2] for lines in bodies}
+
+
+def _small_files() -> Iterator[Result]:
+    contents = {f"copy/{number % 50}/{number}": secrets.token_hex(2048) for number in range(5000)}
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as empty:
+        for name, text in contents.items():
+            fs.write_bytes(Path(scratch, name), text.encode(), durable=False)
+        source, target, log = f"{scratch}/copy/", f"gs://{FOLDER_BUCKET}/copy", Path(scratch, "log")
 
         def check(*_: object) -> None:
-            stored = {name: entry.crc32c for name, entry in files(f"{_ROOT}/copy")}
-            if stored != {name: crc32c(data) for name, data in contents.items()}:
+            time.sleep(0.1)  # nginx logs a request after it has answered.
+            if _uploads_in(log) != contents:
                 raise AssertionError("A contender's copy differs")
-            fs.rmtree(f"{_ROOT}/copy")
+            log.write_bytes(b"")
 
-        copiers = {
-            OURS: lambda: fs.copytree(scratch, f"{_ROOT}/copy"),
-            "gcsfs": lambda: gcsfs.put(f"{scratch}/", f"{BUCKET}/copy", recursive=True, batch_size=_CROWD),
-        }
-        with _threads(_CROWD):
+        server = running_nginx(empty, latency=LATENCY, lists=True, upload_log=str(log))
+        with server as url, gs_pointed_at(url), _threads(_CROWD):
+            gcsfs = gcsfs_client(url, _CROWD)
+            copiers = {
+                OURS: lambda: fs.copytree(source, target),
+                "gcsfs": lambda: gcsfs.put(source, target, recursive=True, batch_size=_CROWD),
+            }
             seconds = medians(copiers, rounds=3, after=check)
-        yield Comparison("Copy 5,000 files of 4 KB", seconds)
+        yield Comparison("Copy 5,000 files of 4 KB", seconds, {"gcsfs": 1})
 
 
 def results() -> Iterator[Result]:
-    yield from _requests()
+    yield from itertools.chain(_requests(), _small_files())
     with simulated_gcs() as url:
-        yield from itertools.chain(_one_huge_tensor(), _small_files(url), _listing(url))
+        yield from itertools.chain(_one_huge_tensor(), _listing(url))
