@@ -14,7 +14,7 @@ import numpy as np
 from tensorferry.runtime.compiler.known import HOST_ONLY, NotCompilableError, holding
 from tensorferry.runtime.compiler.partition import partitioned
 from tensorferry.runtime.compiler.placement import Placement, can_hold
-from tensorferry.runtime.compiler.tracing import Trace, calls_functions, unknown_statics
+from tensorferry.runtime.compiler.tracing import Trace, calls_functions, full_precision, unknown_statics
 from tensorferry.runtime.engines.jax.checks import checked
 from tensorferry.runtime.errors import OpError
 from tensorferry.runtime.executor import planner
@@ -129,7 +129,8 @@ class Cluster:
 
         started = time.perf_counter()
         weights = list(self._constants.values())
-        executable, cached = self._placement.executable(cluster, placed, weights)
+        with full_precision():
+            executable, cached = self._placement.executable(cluster, placed, weights)
         message = "loaded %d ops from the cache in %.2f s" if cached else "compiled %d ops in %.2f s"
         _log.info(message, len(self._nodes), time.perf_counter() - started)
         return run

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from tensorferry.runtime.compiler.flattening import flattened
 from tensorferry.runtime.compiler.known import NotCompilableError, holding
-from tensorferry.runtime.compiler.tracing import evaluate, has_effects, is_traceable
+from tensorferry.runtime.compiler.tracing import evaluate, full_precision, has_effects, is_traceable
 from tensorferry.runtime.engines.jax.checks import checked
 from tensorferry.runtime.executor.nodes import Cut, Port
 from tensorferry.runtime.executor.program import running
@@ -46,7 +46,7 @@ class PureGraph:
     def __call__(self, params: Mapping[str, Tensor], arguments: Sequence[Tensor]) -> list[Tensor]:
         """Checks on traced values, such as the bounds of indices, are left out."""
         variables = [holding(each, params.get(each.name, each.value)) for each in self._variables]
-        with running(), jax.enable_x64(True):
+        with running(), jax.enable_x64(True), full_precision():
             results, _ = checked(lambda: evaluate(self._nodes, self._cut, [*arguments, *variables]))
             return [jnp.asarray(result) for result in results]
 

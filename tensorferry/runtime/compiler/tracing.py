@@ -1,8 +1,10 @@
 """Running nodes under a JAX trace. Ops with known inputs run at once on NumPy, so shapes stay static."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,6 +18,12 @@ from tensorferry.runtime.executor.scope import Function
 from tensorferry.runtime.ops.flow.calls import Conditional, WhileLoop
 from tensorferry.runtime.state import dereferenced
 from tensorferry.runtime.values import boxed
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """Unless the user has chosen a precision. Left alone, a GPU rounds float32 factors to 10 bits."""
+    ours = None if jax.default_backend() == "cpu" else "highest"
+    return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or ours)
 
 
 def calls_functions(node: Node) -> bool:

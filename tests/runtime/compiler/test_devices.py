@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 
 import tensorferry as ferry
+from tensorferry.runtime import execute
+from tensorferry.runtime.compiler import PureGraph
+from tests.runtime.graphs import graph, node
+from tests.runtime.ops.on_jax import execute_compiled
 
 W = np.arange(9, dtype=np.float32).reshape(3, 3) - 4
 SCRIPT = """
@@ -68,3 +72,25 @@ def test_bad_devices_are_refused(folder):
         ferry.load_saved_model(folder, engine="jax", device=jax.devices()[:1] * 2)
     with pytest.raises(ValueError, match="engine='jax'"):
         ferry.load_saved_model(folder, device=jax.devices()[0])
+
+
+@pytest.fixture
+def beside_a_gpu(monkeypatch):
+    """As on a machine whose default device is a GPU, with the model placed on the CPU."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+
+
+def test_the_cpu_beside_a_gpu_gets_the_edges_of_a_convolution_right(beside_a_gpu):
+    rng = np.random.default_rng(0)
+    inputs = np.int32([2, 8, 7, 3]), rng.random((2, 2, 3, 4), "f"), rng.random((2, 11, 8, 4), "f")
+    options = {"strides": [1] * 4, "padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 3, 2, 0, 0, 0]}
+    found, expected = (run("Conv2DBackpropInput", *inputs, **options) for run in (execute_compiled, execute))
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("chosen", "used"), [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])
+def test_a_gpu_multiplies_in_full_precision_unless_told_otherwise(beside_a_gpu, chosen, used):
+    square = PureGraph(graph(node("y", "MatMul", "x", "x")), ["y"], ["x"], [])
+    with jax.default_matmul_precision(chosen):
+        program = jax.jit(lambda x: square({}, [x])).lower(W).as_text()
+    assert f"precision = [{used}, {used}]" in program

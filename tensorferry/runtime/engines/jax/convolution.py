@@ -41,15 +41,22 @@ def conv(
     input_dilations: Sequence[int] = (),
 ) -> Tensor:
     geometry = _Geometry(strides, dilations)
-    if jax.default_backend() != "cpu":
-        return _native(x, filters, geometry, padding, input_dilations)
-    form = _form(filters.shape, geometry, groups)
-    if form is _native and not input_dilations:
-        return _native(x, filters, geometry, padding)
-    # XLA's CPU kernel gets the edges of some dilated inputs wrong, so dilate the input here, by padding.
-    spacing = input_dilations or [1] * len(strides)
-    edges = [(*pair, step - 1) for pair, step in zip(padding, spacing, strict=True)]
-    return form(lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *edges, (0, 0, 0)]), filters, geometry)
+
+    def on_cpu() -> Tensor:
+        form = _form(filters.shape, geometry, groups)
+        if form is _native and not input_dilations:
+            return _native(x, filters, geometry, padding)
+        # XLA's CPU kernel gets the edges of some dilated inputs wrong, so dilate the input here, by padding.
+        spacing = input_dilations or [1] * len(strides)
+        edges = [(*pair, step - 1) for pair, step in zip(padding, spacing, strict=True)]
+        return form(lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *edges, (0, 0, 0)]), filters, geometry)
+
+    if jax.default_backend() == "cpu":
+        return on_cpu()
+    # A machine with a GPU may still run this on its CPU, which is not known until it is compiled.
+    return lax.platform_dependent(
+        cpu=on_cpu, default=lambda: _native(x, filters, geometry, padding, input_dilations)
+    )
 
 
 def _form(
