@@ -14,7 +14,7 @@ from tensorferry.checkpoint.trees.devices.arriving import ReadInTurn
 from tensorferry.checkpoint.trees.flattening import flatten
 from tensorferry.checkpoint.trees.matching import Match
 from tensorferry.checkpoint.trees.objects.base import Raw
-from tensorferry.checkpoint.trees.placing import has_no_device, on_device
+from tensorferry.checkpoint.trees.placing import has_no_device, in_place_of, on_device
 from tensorferry.checkpoint.trees.templates import Value
 from tensorferry.dtypes import Array
 
@@ -105,7 +105,7 @@ def _read_values(values: Mapping[str, Value], read: Read) -> dict[str, Any]:
     """The stored counterpart of each of these."""
     names = [name for value in values.values() for name in value.names]
     arrays = dict(zip(names, read(list(map(Request, names))), strict=True))
-    return {name: value.build(arrays.pop) for name, value in values.items()}
+    return {name: in_place_of(value.current, value.build(arrays.pop)) for name, value in values.items()}
 
 
 def _require_unchanged(match: Match, read: Read) -> None:

@@ -33,6 +33,12 @@ def on_device(value: Any, device: Any) -> Any:
     return moved.requires_grad_(value.requires_grad)
 
 
+def in_place_of(old: Any, new: Any) -> Any:
+    """`new`, on the accelerator of the PyTorch tensor that it replaces, if it replaces one."""
+    are_tensors = frameworks.name_of(old) == frameworks.name_of(new) == "torch"
+    return on_device(new, old.device) if are_tensors and frameworks.any_on_accelerator([old]) else new
+
+
 def has_no_device(leaf: Any) -> bool:
     """Whether a template's leaf is only a shape and a dtype. A sharded one has its devices."""
     kind = type(leaf).__name__

@@ -162,6 +162,14 @@ def test_an_optimizer_keeps_its_memory_and_checks_its_shapes(tmp_path):
         ferry.load(tmp_path / "m", into=training(model=on_meta(Tied))["optimizer"])
 
 
+def test_a_learning_rate_that_is_a_tensor_is_filled_in_place(tmp_path):
+    """A CUDA graph that was captured earlier goes on reading that memory."""
+    weights, rate = [torch.zeros(2)], torch.tensor(0.25)
+    ferry.save(tmp_path / "m", torch.optim.AdamW(weights, torch.tensor(0.5)))
+    optimizer = ferry.load(tmp_path / "m", into=torch.optim.AdamW(weights, rate))
+    assert optimizer.param_groups[0]["lr"] is rate and rate == 0.5
+
+
 def test_what_torch_save_wrote_resumes_too(tmp_path):
     original, resumed = train(training(), 3), training()
     torch.save(

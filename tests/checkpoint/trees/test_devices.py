@@ -227,6 +227,19 @@ def test_damaged_values_never_reach_the_device(tmp_path, large):
     assert not any(thread.name == "tensorferry-read-ahead" for thread in threading.enumerate())
 
 
+def test_a_tensor_that_is_replaced_by_one_of_another_shape_stays_on_the_device(tmp_path, assorted):
+    class History(SimpleNamespace):
+        def state_dict(self):
+            return vars(self)
+
+        def load_state_dict(self, state):
+            vars(self).update(state)
+
+    ferry.save(tmp_path / "m", History(rows=assorted["plain"]))
+    history = ferry.load(tmp_path / "m", into=History(rows=on_gpu(assorted["empty"])))
+    assert torch.equal(values_of(history.rows), assorted["plain"])
+
+
 def test_a_tree_may_mix_the_host_and_the_device(tmp_path, assorted):
     ferry.save(tmp_path / "m", {"host": assorted, "device": assorted, "step": 3})
     host = {name: torch.zeros_like(tensor) for name, tensor in assorted.items()}

@@ -124,7 +124,13 @@ class Optimizer(Stateful):
         numbers = {str(each): each for group in state.get("param_groups", ()) for each in group["params"]}
         if "state" in state:
             state["state"] = {numbers.get(key, key): each for key, each in state["state"].items()}
+        held = {id(value): value for group in self.target.param_groups for value in group.values()}
         super().load(state, missing)
+        # PyTorch has copied the groups, but a CUDA graph goes on reading the learning rate that was filled.
+        for group, loaded in zip(self.target.param_groups, state.get("param_groups", ()), strict=False):
+            group.update(
+                {key: each for key, each in loaded.items() if torch.is_tensor(each) and id(each) in held}
+            )
 
     def _parameters(self) -> list[Any]:
         return [parameter for group in self.target.param_groups for parameter in group["params"]]
