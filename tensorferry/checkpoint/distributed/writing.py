@@ -95,7 +95,7 @@ def _write_shards(
             return []
         pieces = write_own(draft, slices, progress, history, rank=group.rank, processes=group.size)
         written.extend(map(draft.data_uri, {group.rank, *(piece.shard for piece in pieces)}))
-        return pieces
+        return list(pieces)
 
     try:
         reports = group.share(write)

@@ -41,7 +41,12 @@ def capture(state: object, *, copy: bool) -> Captured:
     _require_unicode(leaves)
     structure.check(root, leaves.keys())
     # There may be a great many leaves, and a plain NumPy array needs nothing from an adapter.
-    on_host = _to_host({name: leaf for name, leaf in leaves.items() if not _is_plain(leaf)}, defer=not copy)
+    others = {
+        name: leaf
+        for name, leaf in leaves.items()
+        if type(leaf) is not np.ndarray or leaf.dtype.char not in _PLAIN_TYPES
+    }
+    on_host = _to_host(others, defer=not copy)
     if not (on_host or copy):
         return Captured(leaves, [], [], root)
     copies = _copies(leaves, on_host) if copy else {}
@@ -69,10 +74,6 @@ def _require_unicode(leaves: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"A tensor is named {name!r}, which is not valid Unicode; rename its key"
             ) from None
-
-
-def _is_plain(leaf: object) -> bool:
-    return type(leaf) is np.ndarray and leaf.dtype.char in _PLAIN_TYPES
 
 
 def _copies(leaves: Mapping[str, Any], on_host: Mapping[str, OnHost]) -> dict[int, Array]:

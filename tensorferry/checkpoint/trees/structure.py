@@ -64,6 +64,8 @@ def check(root: Node, names: Set[str]) -> None:
     """Raise `ValueError` unless a reader would accept `root` and find exactly these tensors in it."""
     if not isinstance(root, dict):
         raise ValueError("The state is neither a container nor a known object; put it in a dict")
+    if _is_plain_dict(root, list(names)):
+        return
     reread = json.loads(json.dumps(root))
     if reread != root or not _is_valid(reread, 1):
         raise ValueError("The tree has a key or a setting that JSON would change; use valid Unicode text")
@@ -155,6 +157,12 @@ def _key_names(node: Node) -> Sequence[str]:
 def _has_only_leaves(node: Node) -> bool:
     """A shortcut for the containers that hold thousands of tensors."""
     return node["type"] != OBJECT and "packed" not in node and set(map(type, node["values"])) <= {str}
+
+
+def _is_plain_dict(node: Node, names: list[str]) -> bool:
+    """A shortcut for a flat dict of thousands of tensors with these names, which JSON cannot change."""
+    is_flat = node.keys() == {"type", "keys", "values"} and node["keys"] == names and _has_only_leaves(node)
+    return is_flat and all(map(str.isascii, names)) and _has_valid_keys(node)
 
 
 def _needs_version_2(root: Node) -> bool:

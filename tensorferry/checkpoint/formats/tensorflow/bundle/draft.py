@@ -12,6 +12,7 @@ import filesystems as fs
 from filesystems.ops import Expect, Guarantee, parallel_map
 from filesystems.transfer import Advance, Upload
 from filesystems.uri import LOCAL_SCHEME, basename, join, parent, split_scheme, without_secrets
+from tensorferry.checkpoint.core.columns import Columns
 from tensorferry.checkpoint.core.errors import blaming
 from tensorferry.checkpoint.core.limits import MAX_SHARDS
 from tensorferry.checkpoint.core.slices import Slice
@@ -96,7 +97,7 @@ class Draft:
         lend: bool,
         size: int | None = None,
         advance: Advance | None = None,
-    ) -> list[Piece]:
+    ) -> Sequence[Piece]:
         """Write one data file, as `write_slices` does, and return what the index must say of it."""
         with self.open_shard(shard, size, advance) as sink:
             return write_slices(sink, shard, slices, lend=lend)
@@ -107,7 +108,7 @@ class Draft:
         if ties.are_shared(pieces):
             extras = structure.in_version_2(extras)
         self.steps.finish(
-            [self.data_uri(shard) for shard in {piece.shard for piece in pieces} or {0}],
+            [self.data_uri(shard) for shard in set(Columns.of(Piece, pieces).column("shard")) or {0}],
             lambda: encode_index(pieces, self.shard_count, extras, big_endian=big_endian),
         )
 

@@ -1,11 +1,12 @@
 """A bundle's index, to and from bytes: a header, then a record for each tensor and for each slice of one."""
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from filesystems.errors import DataLossError, UnsupportedError
 from tensorferry import dtypes
 from tensorferry.checkpoint.core import boxes
 from tensorferry.checkpoint.core.boxes import Box, Shape
+from tensorferry.checkpoint.core.columns import Columns
 from tensorferry.checkpoint.core.extras import decode_extras, encode_extras
 from tensorferry.checkpoint.core.limits import MAX_INDEX_BYTES, MAX_TENSORS
 from tensorferry.checkpoint.core.reader import Spec
 from tensorferry.checkpoint.formats.tensorflow import records
-from tensorferry.checkpoint.formats.tensorflow.table.coding import mask, unmask
+from tensorferry.checkpoint.formats.tensorflow.table.coding import fixed32_fields, mask, unmask, varint_fields
 from tensorferry.checkpoint.formats.tensorflow.table.table import Table, build_table
 from tensorferry.checkpoint.storage.pieces import Piece
 from tensorferry.dtypes import Array
@@ -161,21 +163,9 @@ def encode_index(
         version=VersionDef(producer=_BUNDLE_VERSION),
         extras=encode_extras(extras).encode(),
     )
-    table, encode = [(b"", header.SerializeToString())], _EntryEncoder().encode
-    partitioned: dict[str, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        if piece.box is None:
-            table.append((records.encode_name(piece.name), encode(piece)))
-        else:
-            partitioned[piece.name].append(piece)
-    for slices in partitioned.values():
-        table.extend(_partitioned_records(slices, encode))
-    check_count(len(table) - 1)
-    if len(dict(table)) < len(table):
-        ((key, _),) = Counter(key for key, _ in table).most_common(1)
-        raise ValueError(f"Tensor {records.decode_name(key)!r} was written twice")
-    table.sort(key=itemgetter(0))
-    data = build_table(table)
+    table = _records(Columns.of(Piece, pieces)) | {b"": header.SerializeToString()}
+    keys = sorted(table)
+    data = build_table(zip(keys, map(table.__getitem__, keys), strict=True))
     if len(data) > MAX_INDEX_BYTES:
         raise ValueError(f"The index would take {len(data)} bytes, over the limit of {MAX_INDEX_BYTES}")
     return data
@@ -186,37 +176,63 @@ def check_count(tensors: int) -> None:
         raise ValueError(f"{tensors} tensors are over the limit of {MAX_TENSORS}")
 
 
-class _EntryEncoder:
-    """Keeps a message for each kind of tensor, since changing one is much quicker than making one."""
-
-    def __init__(self) -> None:
-        self._entries: dict[tuple[int, Shape, int, int], BundleEntryProto] = {}
-
-    def encode(self, piece: Piece) -> bytes:
-        _, code, shape, box, shard, offset, size, crc = piece
-        assert crc is not None
-        kind = code, shape if box is None else piece.stored_shape, shard, size
-        if (entry := self._entries.get(kind)) is None:
-            entry = self._entries[kind] = BundleEntryProto(
-                dtype=code,  # type: ignore[arg-type]
-                shape=records.encode_shape(piece.stored_shape),
-                shard_id=shard,
-                size=size,
-            )
-        entry.offset, entry.crc32c = offset, mask(crc)
-        return entry.SerializeToString()
+def _records(pieces: Columns[Piece]) -> dict[bytes, bytes]:
+    keys, values = [], []
+    if pieces.column("box").count(None) == len(pieces):
+        stored, stored_keys = pieces, list(map(records.encode_name, pieces.column("name")))
+    else:
+        stored = Columns.of(Piece, (piece._replace(shape=piece.stored_shape) for piece in pieces))
+        stored_keys = list(map(_key_of, pieces))
+        for name, slices in _slices_by_name(pieces).items():
+            keys.append(records.encode_name(name))
+            values.append(_partitioned_entry(slices))
+    keys += stored_keys
+    check_count(len(keys))
+    table = dict(zip(keys, values + _entries(stored), strict=True))
+    if len(table) < len(keys) or b"" in table:
+        ((key, _),) = Counter([b"", *keys]).most_common(1)
+        raise ValueError(f"Tensor {records.decode_name(key)!r} was written twice")
+    return table
 
 
-def _partitioned_records(
-    slices: Sequence[Piece], encode: Callable[[Piece], bytes]
-) -> Iterator[tuple[bytes, bytes]]:
+def _key_of(piece: Piece) -> bytes:
+    key = records.encode_name(piece.name)
+    return key if piece.box is None else records.slice_key(key, records.encode_slice(piece.box))
+
+
+def _slices_by_name(pieces: Iterable[Piece]) -> dict[str, list[Piece]]:
+    partitioned = defaultdict(list)
+    for piece in pieces:
+        if piece.box is not None:
+            partitioned[piece.name].append(piece)
+    return partitioned
+
+
+def _entries(pieces: Columns[Piece]) -> list[bytes]:
+    """The encoded `BundleEntryProto` of each piece, whose `shape` must be the stored one.
+
+    A message is its fields joined together. Three of them recur, and NumPy encodes the rest.
+    """
+    kinds = map(functools.cache(_kind_fields), *map(pieces.column, ["code", "shape", "shard"]))
+    offsets, sizes, crcs = np.array(list(map(pieces.column, ["offset", "size", "crc"])), np.int64)
+    fields = (
+        varint_fields(BundleEntryProto.OFFSET_FIELD_NUMBER, offsets),
+        varint_fields(BundleEntryProto.SIZE_FIELD_NUMBER, sizes),
+        fixed32_fields(BundleEntryProto.CRC32C_FIELD_NUMBER, mask(crcs)),
+    )
+    return list(map(b"".join, zip(kinds, *fields, strict=True)))
+
+
+def _kind_fields(code: Any, shape: Shape, shard: int) -> bytes:
+    return BundleEntryProto(dtype=code, shape=records.encode_shape(shape), shard_id=shard).SerializeToString()
+
+
+def _partitioned_entry(slices: Sequence[Piece]) -> bytes:
     name, code, shape = slices[0].name, slices[0].code, slices[0].shape
     if any((piece.code, piece.shape) != (code, shape) for piece in slices):
         raise ValueError(f"The slices of tensor {name!r} disagree on its type or shape")
     if not boxes.tile((piece.stored_box for piece in slices), boxes.whole(shape)):
         raise ValueError(f"The slices of tensor {name!r} leave a gap or overlap")
-    key, protos = records.encode_name(name), [records.encode_slice(piece.stored_box) for piece in slices]
+    protos = [records.encode_slice(piece.stored_box) for piece in slices]
     entry = BundleEntryProto(dtype=code, shape=records.encode_shape(shape), slices=protos)  # type: ignore[arg-type]
-    yield key, entry.SerializeToString()
-    for proto, piece in zip(protos, slices, strict=True):
-        yield records.slice_key(key, proto), encode(piece)
+    return entry.SerializeToString()

@@ -102,8 +102,8 @@ class History:
             self._find_steady(dict(zip(map(_key, numeric), found, strict=True)))
 
     def write(
-        self, draft: Draft, shard: int, spare: int, slices: list[Slice], advance: Advance
-    ) -> list[Piece]:
+        self, draft: Draft, shard: int, spare: int, slices: Sequence[Slice], advance: Advance
+    ) -> Sequence[Piece]:
         """Write the changed slices to `shard`, and the steady ones to `spare`."""
         steady = [each for each in slices if _key(each) in self._steady and _is_numeric(each)]
         is_on_disk = has_real_folders(self._folder)
@@ -121,14 +121,14 @@ class History:
         changed = [each for each in slices if _key(each) not in kept]
         if not steady:
             return _write_shard(draft, shard, slices, advance)
-        pieces = _write_shard(draft, shard, changed, advance) if changed else []
+        pieces = list(_write_shard(draft, shard, changed, advance)) if changed else []
         try:
             number = spare if changed else shard
             # A file that replaces another on a disk takes its access rights, which a hard link cannot do.
             if source and not draft.predecessors and (reused := self._duplicate(source, draft, number)):
                 advance(sum(reused.pieces[key].size for key in kept))
                 return pieces + [reused.pieces[key] for key in kept]
-            return pieces + self._upload(draft, number, steady, digests, advance)
+            return [*pieces, *self._upload(draft, number, steady, digests, advance)]
         except Exception:
             discard([draft.data_uri(shard)] if changed else [])
             raise
@@ -153,7 +153,7 @@ class History:
 
     def _upload(
         self, draft: Draft, shard: int, slices: list[Slice], digests: Mapping[_Key, bytes], advance: Advance
-    ) -> list[Piece]:
+    ) -> Sequence[Piece]:
         with draft.open_shard(shard, sum(each.array.nbytes for each in slices), advance) as sink:
             pieces = write_slices(sink, shard, slices, lend=True)
         by_key = dict(zip(map(_key, slices), pieces, strict=True))
@@ -180,7 +180,7 @@ def write_own(
     *,
     rank: int = 0,
     processes: int = 1,
-) -> list[Piece]:
+) -> Sequence[Piece]:
     """Write all that one process adds to a bundle. The arrays must stay unchanged until this returns."""
     stored, other_names = ties.separate(slices)
     advance = Meter(progress, total_size(stored) if progress else 0).advance
@@ -205,7 +205,7 @@ def _choose(
     return same + new, None
 
 
-def _write_shard(draft: Draft, shard: int, slices: Sequence[Slice], advance: Advance) -> list[Piece]:
+def _write_shard(draft: Draft, shard: int, slices: Sequence[Slice], advance: Advance) -> Sequence[Piece]:
     return draft.write_shard(shard, slices, lend=True, size=total_size(slices), advance=advance)
 
 

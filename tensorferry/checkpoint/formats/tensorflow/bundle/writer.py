@@ -1,9 +1,10 @@
 """Writing a bundle from one process."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tensorferry.checkpoint.core.columns import Columns
 from tensorferry.checkpoint.core.reader import Reader
 from tensorferry.checkpoint.core.slices import Slice
 from tensorferry.checkpoint.core.writer import SaveOptions, TensorStream
@@ -30,11 +31,11 @@ def save(
     """With the `history` of a run, tensors that have not changed are not sent again."""
     check_count(len(arrays))
     check_all_storable(arrays.keys(), arrays.values())
-    slices = list(map(Slice._make, zip(arrays, arrays.values(), itertools.repeat(None))))
+    slices = Columns(Slice, name=list(arrays), array=list(arrays.values()), within=[None] * len(arrays))
     if history is not None:
         history.preview(slices)
 
-    def write(draft: Draft) -> list[Piece]:
+    def write(draft: Draft) -> Sequence[Piece]:
         return write_own(draft, slices, options.progress, history)
 
     pieces = publish(uri, write, extras, options, shards=shards_for(history))
@@ -47,7 +48,7 @@ def stream(uri: str, tensors: TensorStream, options: SaveOptions) -> None:
     for name, spec in tensors.specs.items():
         check_storable(name, spec.code if tensors.specs_are_final else DT_INVALID)
 
-    def write(draft: Draft) -> list[Piece]:
+    def write(draft: Draft) -> Sequence[Piece]:
         return draft.write_shard(0, itertools.starmap(Slice, tensors.arrays()), lend=False)
 
     publish(uri, write, tensors.extras, options)
@@ -67,7 +68,7 @@ def copy(reader: Reader, uri: str, options: SaveOptions) -> None:
             pieces.append(piece)
         moved.append(piece._replace(shard=0, offset=offsets[place]))
 
-    def write(draft: Draft) -> list[Piece]:
+    def write(draft: Draft) -> Sequence[Piece]:
         with draft.open_shard(0, size) as sink:
             for chunk in reader.stored_bytes(pieces, options.progress):
                 sink.write(chunk)
@@ -78,13 +79,13 @@ def copy(reader: Reader, uri: str, options: SaveOptions) -> None:
 
 def publish(
     uri: str,
-    write: Callable[[Draft], list[Piece]],
+    write: Callable[[Draft], Sequence[Piece]],
     extras: Mapping[str, Any],
     options: SaveOptions,
     *,
     shards: int = 1,
     big_endian: bool = False,
-) -> list[Piece]:
+) -> Sequence[Piece]:
     """Take every step of a save. `write` makes the shards, and runs again if another save took a name."""
     draft = Draft.begin(uri.removesuffix(INDEX_SUFFIX), options, shards=shards)
     for attempts_left in reversed(range(_NAMING_ATTEMPTS)):

@@ -1,10 +1,15 @@
-"""Varints and masked checksums."""
+"""Varints, protobuf's numeric fields and masked checksums."""
+
+from typing import TypeVar
+
+import numpy as np
 
 from filesystems.errors import DataLossError
 from tensorferry.dtypes import Array
 
 _MASK_DELTA = 0xA282EAD8
 _UINT32 = 0xFFFFFFFF
+Crcs = TypeVar("Crcs", int, Array)
 
 
 def encode_varint(value: int) -> bytes:
@@ -26,7 +31,24 @@ def decode_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     raise DataLossError("A stored number is cut short or too long")
 
 
-def mask(crc: int) -> int:
+def varint_fields(number: int, values: Array) -> list[bytes]:
+    """Protobuf's encoding of each value, which is not negative, as the field `number`, which is below 16."""
+    rows = np.empty((len(values), 10), np.uint8)
+    rows[:, 0] = np.where(values, number << 3, 0)  # A field whose value is 0 is left out.
+    for digit in range(9):
+        rest = values >> 7 * digit
+        rows[:, 1 + digit] = np.where(rest > 0x7F, rest | 0x80, rest)
+    return list(rows.view("S10").ravel().tolist())  # This type drops the zeros at the end.
+
+
+def fixed32_fields(number: int, values: Array) -> list[bytes]:
+    """Like `varint_fields`, for a field of four bytes."""
+    rows = np.empty(len(values), [("tag", "u1"), ("value", "<u4")])
+    rows["tag"], rows["value"] = number << 3 | 5, values
+    return list(rows.view("V5").tolist())
+
+
+def mask(crc: Crcs) -> Crcs:
     """Checksums are stored scrambled, since the CRC of bytes that hold their own CRC is weak."""
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & _UINT32
 
