@@ -2,8 +2,7 @@
 is CPU. Run:ai Model Streamer has its default settings; the other peers move 16 MiB at a time.
 
 The saves go to MinIO, behind a loopback proxy that adds the latency and the cap. MinIO hashes and stores
-every byte on the same cores, so their time mostly measures the server. A safetensors header holds the
-tensors' checksums and is sent first, so our save checksums each byte twice: for its tensor, and for its part.
+every byte on the same cores, so their time mostly measures the server.
 """
 
 import tempfile

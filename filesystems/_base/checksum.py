@@ -28,6 +28,8 @@ class PartBuffers(list[memoryview]):
     """Buffers in which `crc32c_all` leaves the checksum of each, so that nobody computes it again."""
 
     checksums: list[int] | None = None
+    given: list[int | None] | None = None
+    """Checksums that were known already. Only the first attempt trusts them, in case the bytes changed."""
 
 
 def crc32c(data: bytes | bytearray | memoryview, crc: int = 0) -> int:
@@ -66,7 +68,12 @@ def crc32c_all(buffers: Iterable[memoryview]) -> int:
         The checksum.
     """
     views = tuple(buffers)
-    if _NATIVE and len(views) > 1:
+    if isinstance(buffers, PartBuffers) and (given := buffers.given):
+        buffers.given = None
+        missing = iter(crc32c_each(view for view, crc in zip(views, given, strict=True) if crc is None))
+        each = [next(missing) if crc is None else crc for crc in given]
+        joined = crc32c_concat(zip(each, map(len, views), strict=True))
+    elif _NATIVE and len(views) > 1:
         each, joined = _crc.checksums(views)
     elif len(views) <= _MOST_TO_JOIN:
         each = list(map(crc32c, views))

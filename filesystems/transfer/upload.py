@@ -4,14 +4,13 @@ import contextlib
 import errno
 import functools
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from types import TracebackType
 from typing import NoReturn, Self
 
 from filesystems._base import observer
 from filesystems._base.buffers import Bytes, byte_view
-from filesystems._base.checksum import PartBuffers, crc32c_concat, crc32c_each
+from filesystems._base.checksum import PartBuffers, crc32c_each
 from filesystems._base.retry import clean_up
 from filesystems._base.settings import settings
 from filesystems._base.tasks import Job
@@ -30,50 +29,13 @@ from filesystems.ops import (
     Writer,
 )
 from filesystems.transfer.pacing import Paced
+from filesystems.transfer.pending import KnownChecksums, Pending
 from filesystems.transfer.planning import ceil_div, even_size
 from filesystems.transfer.progress import Advance
 from filesystems.transfer.streams import Streams
 from filesystems.uri import Uri, split_scheme
 
 _ONE_AT_A_TIME = Tuning(streams=1)
-
-
-class _Pending:
-    """Bytes that were written, and not yet assigned to a part."""
-
-    def __init__(self) -> None:
-        # Not one queue of pairs: thousands of those would make Python collect garbage.
-        self._buffers: deque[memoryview] = deque()
-        self._are_copies: deque[bool] = deque()
-        self.size = 0
-        self.copied = 0
-
-    def add(self, buffer: memoryview, *, is_copy: bool) -> None:
-        self._buffers.append(buffer)
-        self._are_copies.append(is_copy)
-        self.size += len(buffer)
-        self.copied += is_copy * len(buffer)
-
-    def add_borrowed(self, buffers: Sequence[memoryview]) -> None:
-        self._buffers.extend(filter(None, buffers))
-        self._are_copies.extend([False] * (len(self._buffers) - len(self._are_copies)))
-        self.size += sum(map(len, buffers))
-
-    def take(self, count: int) -> tuple[list[memoryview], int]:
-        """The first `count` bytes, and how many of them are our own copies."""
-        taken, copied = [], 0
-        self.size -= count
-        while count:
-            buffer, is_copy = self._buffers.popleft(), self._are_copies.popleft()
-            if len(buffer) > count:
-                self._buffers.appendleft(buffer[count:])
-                self._are_copies.appendleft(is_copy)
-                buffer = buffer[:count]
-            taken.append(buffer)
-            count -= len(buffer)
-            copied += is_copy * len(buffer)
-        self.copied -= copied
-        return taken, copied
 
 
 class _InOrder:
@@ -142,12 +104,11 @@ class Upload:
         self._options = WriteOptions(expect, durable, size, follow_link, like, self._location.accept(details))
         self._tuning = self._location.tuning
         self._progress = progress
-        self._pending = _Pending()
+        self._pending = Pending()
         self._writer: PartWriter | _InOrder | None = None
         self._tasks = Streams(_ONE_AT_A_TIME)
         self._parts = self._offset = 0
-        self._checksummed: dict[int, tuple[int, int]] = {}
-        """By offset, the checksum and length of each lent buffer that the backend has checksummed."""
+        self._known = KnownChecksums()
         self._equal_size = 0
         """If the backend needs equal parts, the size of the first."""
         self._reserved = 0
@@ -208,16 +169,20 @@ class Upload:
         """
         self.lend_all([byte_view(data)])
 
-    def lend_all(self, views: Sequence[memoryview]) -> None:
+    def lend_all(self, views: Sequence[memoryview], checksums: Sequence[int] | None = None) -> None:
         """Add many buffers at once, as `lend` adds one.
 
         Args:
             views: Flat byte views, which must not change until the upload is committed or aborted.
+            checksums: The CRC32C of each, if known. The backend then reads a view for its checksum only if
+                it is cut between two parts.
 
         Raises:
             ValueError: The upload has ended, or was opened by another process.
         """
         self._check_open()
+        if checksums is not None and self._tuning.checksums_parts:
+            self._known.note(self._offset + self._pending.size, views, checksums)
         self._pending.add_borrowed(views)
         if self._pending.size > self._part_size:
             self._send_full_parts()
@@ -259,18 +224,7 @@ class Upload:
         with self._aborting():
             self._send(self._last_part())
             self._tasks.wait()
-        known, unknown = [], []
-        for offset, view in loans:
-            chunks, done = [], 0
-            while (chunk := self._checksummed.get(offset + done)) and done + chunk[1] <= len(view):
-                chunks.append(chunk)
-                done += chunk[1]
-            known.append(chunks)
-            unknown.append(view[done:])
-        return [
-            crc32c_concat([*chunks, (crc, len(rest))] if rest else chunks)
-            for chunks, rest, crc in zip(known, unknown, crc32c_each(unknown), strict=True)
-        ]
+        return self._known.complete(loans)
 
     def commit(self) -> str | None:
         """Send what is left, and publish the file.
@@ -311,7 +265,7 @@ class Upload:
         if self._state != "open" or self._pid != os.getpid():
             return
         self._state = "aborted"
-        self._pending = _Pending()
+        self._pending = Pending()
         self._tasks.cancel(patient=patient)
         if self._writer is not None:
             abort = functools.partial(self._location.attempt, self._writer.abort)
@@ -412,6 +366,7 @@ class Upload:
         buffers, copied = self._pending.take(size)
         if not copied:
             buffers = PartBuffers(buffers)
+            buffers.given = self._known.of(self._offset, buffers)
         part = Job(functools.partial(self._write_part, writer, self._parts, self._offset, buffers), copied)
         if self._offset < self._reserved:
             self._waiting.append(part)
@@ -435,9 +390,7 @@ class Upload:
             with self._tasks.moving(size), Paced(self._location, "up") as paced:
                 paced.call(size, writer.write_part, index, offset, buffers)
         if isinstance(buffers, PartBuffers) and buffers.checksums:
-            for buffer, crc in zip(buffers, buffers.checksums, strict=True):
-                self._checksummed[offset] = crc, len(buffer)
-                offset += len(buffer)
+            self._known.note(offset, buffers, buffers.checksums)
         observer.count(bytes_written=size)
         if self._progress is not None:
             self._progress(size)

@@ -26,20 +26,48 @@ def test_every_length_and_alignment(native, monkeypatch):
         assert crc32c_concat(zip(crc32c_each(some), map(len, some), strict=True)) == crc32c_all(some)
 
 
+@pytest.fixture
+def parts_of_60_000(gcs, monkeypatch):
+    monkeypatch.setattr(GcsBackend, "tuning", Tuning(min_part=60_000, max_part=60_000, checksums_parts=True))
+    fs.configure("gs")
+
+
 @pytest.mark.parametrize("size", [None, len(DATA)], ids=["size unknown", "size known"])
-def test_an_upload_reuses_the_checksums_of_its_parts(gcs, monkeypatch, size):
+def test_an_upload_reuses_the_checksums_of_its_parts(parts_of_60_000, monkeypatch, size):
     def counting(views):
         views = list(views)
         read_again.extend(map(len, views))
         return crc32c_each(views)
 
     read_again = []
-    monkeypatch.setattr("filesystems.transfer.upload.crc32c_each", counting)
-    monkeypatch.setattr(GcsBackend, "tuning", Tuning(min_part=60_000, max_part=60_000, checksums_parts=True))
-    fs.configure("gs")
+    monkeypatch.setattr("filesystems.transfer.pending.crc32c_each", counting)
     cuts = [0, 0, 5, 60_000, 60_000, 250_001, 399_000, len(DATA)]
     loans = [(start, memoryview(DATA)[start:end]) for start, end in itertools.pairwise(cuts)]
     with Upload("gs://bucket/f", size=size) as sink:
         sink.lend_all([view for _, view in loans])
         assert sink.checksums(loans) == [google_crc32c.value(bytes(view)) for _, view in loans]
     assert sum(read_again) == (0 if size else len(DATA) % 60_000)  # The last part waits for the commit.
+
+
+@pytest.mark.usefixtures("parts_of_60_000")
+def test_only_a_view_that_is_cut_between_parts_is_checksummed_again(gcs, monkeypatch):
+    def counting(views):
+        views = list(views)
+        read_again.extend(map(len, views))
+        return crc32c_each(views)
+
+    read_again = []
+    monkeypatch.setattr("filesystems._base.checksum.crc32c_each", counting)
+    views = [memoryview(DATA)[start : start + 7000] for start in range(5, len(DATA), 7000)]
+    with Upload("gs://bucket/f", size=len(DATA)) as sink:
+        sink.lend(DATA[:5])
+        sink.lend_all(views, [google_crc32c.value(bytes(view)) for view in views])
+    assert sum(read_again) == 5 + 6 * 7000
+    assert (gcs.requests["upload"], fs.read_bytes("gs://bucket/f")) == (7 + 1, DATA)  # One tests the rights.
+
+
+@pytest.mark.usefixtures("parts_of_60_000")
+def test_a_wrong_checksum_costs_only_a_second_attempt():
+    with Upload("gs://bucket/f", size=len(DATA)) as sink:
+        sink.lend_all([memoryview(DATA)[:10], memoryview(DATA)[10:]], [0, 0])
+    assert fs.read_bytes("gs://bucket/f") == DATA

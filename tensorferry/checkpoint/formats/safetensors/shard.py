@@ -4,9 +4,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from filesystems.ops import MIB, crc32c, parallel_map
+from filesystems.ops import MIB, crc32c, crc32c_concat, crc32c_each, parallel_map
 from filesystems.transfer import Advance, Upload
 from tensorferry import dtypes
 from tensorferry.checkpoint.core.arrays import byte_view, converted_chunks, is_storage_order
@@ -16,7 +14,8 @@ from tensorferry.checkpoint.storage.commit import single_file
 from tensorferry.checkpoint.storage.pieces import Piece
 from tensorferry.dtypes import Array
 
-_WORTH_A_THREAD = MIB
+_CHUNK_BYTES = MIB // 2
+"""The upload reuses the checksum of each chunk that is not cut between two parts."""
 
 
 def write_file(
@@ -28,26 +27,37 @@ def write_file(
     advance: Advance,
 ) -> int:
     """Return the bytes of data written. The arrays go out from their own memory."""
-    # Tensors on a device take turns, since each would need pinned buffers of its own.
-    large = [
-        name
-        for name, array in arrays.items()
-        if array.nbytes >= _WORTH_A_THREAD and isinstance(array, np.ndarray)
-    ]
-    sums = dict(zip(large, parallel_map(lambda name: _checksum(arrays[name]), large), strict=True))
+    large = {name: _chunks(array) for name, array in arrays.items() if _is_large(array)}
+    chunk_crcs = dict(zip(large, parallel_map(crc32c_each, large.values()), strict=True))
     codes = {name: dtypes.from_numpy(array.dtype) for name, array in arrays.items()}
     pieces, size = {}, 0
     for name in storage_order(codes):
         array = arrays[name]
-        crc = sums[name] if name in sums else _checksum(array)
+        if name in large:
+            crc = crc32c_concat(zip(chunk_crcs[name], map(len, large[name]), strict=True))
+        else:
+            crc = _checksum(array)
         pieces[name] = Piece(name, codes[name], array.shape, None, 0, size, array.nbytes, crc)
         size += array.nbytes
     header = encode_header([pieces[name] for name in arrays], metadata, extras)
     with single_file(uri, options, len(header) + size, _after(len(header), advance)) as sink:
         sink.lend(header)
         for name in pieces:
-            _send_array(arrays[name], sink)
+            if name in large:
+                sink.lend_all(large[name], chunk_crcs[name])
+            else:
+                _send_array(arrays[name], sink)
     return size
+
+
+def _is_large(array: Array) -> bool:
+    """Whether a thread should checksum it where it lies. Others take turns, since each needs a buffer."""
+    return array.nbytes >= _CHUNK_BYTES and is_storage_order(array)
+
+
+def _chunks(array: Array) -> list[memoryview]:
+    view = byte_view(array)
+    return [view[start : start + _CHUNK_BYTES] for start in range(0, len(view), _CHUNK_BYTES)]
 
 
 def _checksum(array: Array) -> int:
