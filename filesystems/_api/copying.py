@@ -285,7 +285,8 @@ def _after_flights(
     """Send the small files from this thread, if they outnumber the threads. Return what is left."""
     small = [(name, entry) for name, entry in files if entry.size <= _FLIGHT_BYTES]
     is_local = split_scheme(origin.uri)[0] == LOCAL_SCHEME and not origin.has(KeepsDetails)
-    if is_local and destination.is_plain_bucket and len(small) > settings().threads:
+    # With no path, each child is a bucket, which may have layers and options of its own.
+    if is_local and destination.path and destination.is_plain_bucket and len(small) > settings().threads:
         from filesystems._api.small_copies import copy_with_flights  # It imports the HTTP layer.
 
         if copy_with_flights(origin, small, destination, advance, usually):

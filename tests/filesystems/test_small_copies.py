@@ -3,21 +3,25 @@
 import gc
 import os
 import random
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from google.oauth2.credentials import Credentials
 
 import filesystems as fs
 from filesystems._dispatch.location import Location
 from filesystems.cancellation import Cancelled, Scope, within
 from filesystems.folders import copy_listed, tree
 from filesystems.http.connection import Connection
+from filesystems.http.flight import WriteFlight
 from filesystems.testing import inject_faults
 from filesystems.transfer.pacing import Paced
 from filesystems_gcs.emulator.messages import json_reply
 from filesystems_gcs.emulator.service import Service
 from filesystems_gcs.writer import ObjectWriter
 from tests.filesystems.test_small_reads import IDLE, answering_together, requests_waited_for
+from tests.support.gcs import official_client
 
 
 @pytest.fixture(params=["1", "0"], ids=["native", "python"])
@@ -57,19 +61,35 @@ def test_four_uploads_are_in_flight_for_each_thread(gcs, gcs_folder, files, stor
     assert (reports[-1], (fs.counters() - before).bytes_written) == ((total, total), total)
 
 
+def test_every_upload_is_signed(gcs, gcs_folder, files, tmp_path, configure, monkeypatch):
+    configure("gs", endpoint=gcs.url, credentials=Credentials("token"))
+    tokens, answer = [], Service.answer
+    monkeypatch.setattr(Service, "answer", lambda *given: tokens.append(given[1].token) or answer(*given))
+    fs.copytree(tmp_path, gcs_folder)
+    assert tokens == ["token"] * len(files)
+
+
+def test_a_file_leaves_memory_once_it_is_stored(gcs_folder, files, tmp_path, monkeypatch):
+    alive, counts, send = weakref.WeakSet(), [], WriteFlight.send_if_idle
+    monkeypatch.setattr(WriteFlight, "send_if_idle", lambda flight: alive.add(flight) or send(flight))
+    fs.copytree(tmp_path, gcs_folder, progress=lambda *_: counts.append(len(alive)))
+    assert 0 < max(counts) <= 2 * IDLE < len(files)
+
+
 def test_an_index_still_arrives_last(gcs_folder, files, stored, tmp_path, monkeypatch):
     more = {"a.index": b"index", "large": bytes(40_000)}
     for name, data in more.items():
         (tmp_path / name).write_bytes(data)
-    present, answer = {}, Service.answer
+    present, answer = [], Service.answer
 
     def noting(service, request):
-        present[request.name.rpartition("/")[2]] = len(stored())
+        if request.name.endswith(".index"):
+            present.append(len(stored()))
         return answer(service, request)
 
     monkeypatch.setattr(Service, "answer", noting)
     fs.copytree(tmp_path, gcs_folder)
-    assert (stored(), present["a.index"]) == (files | more, len(files) + 1)
+    assert (stored(), present) == (files | more, [len(files) + 1])
 
 
 @pytest.mark.parametrize(("fault", "more"), [("503", 1), ("drop", 1), ("flip", 1), ("lost_reply", 0)])
@@ -141,6 +161,15 @@ def test_files_that_changed_since_the_listing(gcs_folder, files, stored, tmp_pat
     with pytest.raises(FileNotFoundError, match=r"except 'link' \(a broken link\)"):
         copy_listed(tmp_path, listing, gcs_folder)
     assert stored() == files | changed
+
+
+def test_a_bucket_keeps_its_own_options_in_a_copy_to_the_root(files, tmp_path, configure):
+    for name, data in files.items():
+        fs.write_bytes(tmp_path / "root/bucket/cold" / name, data, durable=False)
+    configure("gs://bucket", storage_class="nearline")
+    fs.copytree(tmp_path / "root", "gs://")
+    blobs = official_client().list_blobs("bucket", prefix="cold/")
+    assert {blob.storage_class for blob in blobs} == {"NEARLINE"}
 
 
 class TestThreadsDoItAll:
