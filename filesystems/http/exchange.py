@@ -98,6 +98,11 @@ class Exchange:
         """Give up on the reply, and close the connection."""
         self._release(False)
 
+    def withdraw(self) -> None:
+        """Like `close`, but what the kernel has not sent yet never reaches the server."""
+        self._connection.interrupted = True
+        self.close()
+
     def _attend(self) -> None:
         """From now on silence counts, and the calling thread's transfer can cancel or drop the request."""
         self._needs_attending = False

@@ -82,10 +82,10 @@ class WriteFlight:
             self._writer.commit()
 
     def close(self) -> None:
-        """Give up on the reply, if it was never taken."""
+        """Give up on the reply, if it was never taken, and on the write, if it is still to be sent."""
         exchange, self._exchange = self._exchange, None
         if exchange:
-            exchange.close()
+            exchange.withdraw()
 
     def _take_reply(self) -> Response | None:
         request, exchange = self._unsent, self._exchange

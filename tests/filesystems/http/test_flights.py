@@ -1,11 +1,16 @@
-"""`read_many` against a server that answers in every way that HTTP allows, with TLS and without."""
+"""Flights against a server that does all that HTTP allows, with TLS and without."""
 
 import base64
+import queue
 import re
+import socket
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 import filesystems as fs
+from filesystems.http.flight import WriteFlight
 from filesystems.ops import crc32c
 from tests.support import gcs
 
@@ -48,3 +53,27 @@ def test_each_kind_of_reply_gives_its_own_file(serve, tune, monkeypatch):
             server.requests.clear()
             assert fs.read_many([f"gs://bucket/{index}", "gs://bucket/8"]) == [content(way), content("plain")]
             assert len(server.requests) == 2, way
+
+
+def test_a_write_that_is_given_up_does_not_go_on_in_the_kernel(pool, serve):
+    """On a slow link it would otherwise land long after Ctrl-C, perhaps over a newer write."""
+
+    def read_late(handler):
+        if handler.command == "GET":
+            return handler.reply()
+        arrived.set()
+        given_up.wait(30)
+        try:
+            return received.put(handler.body())
+        except OSError:
+            return received.put(b"")
+
+    arrived, given_up, received = threading.Event(), threading.Event(), queue.SimpleQueue()
+    server, body = serve(read_late), bytes(32 << 10)
+    server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+    pool.request("GET", server.url).close()  # Leaves a connection idle.
+    flight = WriteFlight(SimpleNamespace(plain_commit=lambda: (pool, "PUT", server.url, {}, [body])))
+    assert flight.send_if_idle() and arrived.wait(30)
+    flight.close()
+    given_up.set()
+    assert len(received.get(timeout=30)) < len(body)
