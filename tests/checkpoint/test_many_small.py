@@ -7,7 +7,7 @@ import filesystems as fs
 import tensorferry as ferry
 from tensorferry.checkpoint.formats.tensorflow.bundle.index import encode_index
 from tensorferry.checkpoint.formats.tensorflow.records import encode_shape
-from tensorferry.checkpoint.formats.tensorflow.table.coding import mask
+from tensorferry.checkpoint.formats.tensorflow.table.coding import mask, unmask
 from tensorferry.checkpoint.formats.tensorflow.table.table import Table
 from tensorferry.checkpoint.storage.pieces import Piece
 from tensorferry.proto.checkpoint_pb2 import BundleEntryProto
@@ -63,6 +63,7 @@ def test_the_index_has_the_records_that_protobuf_would_write():
         Piece(f"{at:03}", DT_UINT8, (size,), None, at % 3, offset, size, offset % 2**32)
         for at, (offset, size) in enumerate(zip(numbers, reversed(numbers), strict=True))
     ]
+    pieces[-1] = pieces[-1]._replace(crc=unmask(0))  # Protobuf leaves out a field that is 0.
     _, *found = (value for _, value in Table.from_bytes(encode_index(pieces, 3, {})))
     assert found == [
         BundleEntryProto(

@@ -45,7 +45,7 @@ def fixed32_fields(number: int, values: Array) -> list[bytes]:
     """Like `varint_fields`, for a field of four bytes."""
     rows = np.empty(len(values), [("tag", "u1"), ("value", "<u4")])
     rows["tag"], rows["value"] = number << 3 | 5, values
-    return list(rows.view("V5").tolist())
+    return list(np.where(values, rows.view("V5").astype(object), b"").tolist())
 
 
 def mask(crc: Crcs) -> Crcs:
