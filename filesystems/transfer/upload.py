@@ -175,12 +175,16 @@ class Upload:
         Args:
             views: Flat byte views, which must not change until the upload is committed or aborted.
             checksums: The CRC32C of each, if known. The backend then reads a view for its checksum only if
-                it is cut between two parts.
+                it is cut between two parts. They must be right: Azure stores a wrong one unchecked, and
+                reading that file then raises `DataLossError`.
 
         Raises:
-            ValueError: The upload has ended, or was opened by another process.
+            ValueError: The upload has ended, or was opened by another process. Or there is not one checksum
+                for each view.
         """
         self._check_open()
+        if checksums is not None and len(checksums) != len(views):
+            raise ValueError(f"Give one checksum for each view: got {len(checksums)} for {len(views)}")
         if checksums is not None and self._tuning.checksums_parts:
             self._known.note(self._offset + self._pending.size, views, checksums)
         self._pending.add_borrowed(views)

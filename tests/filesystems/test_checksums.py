@@ -26,6 +26,17 @@ def test_every_length_and_alignment(native, monkeypatch):
         assert crc32c_concat(zip(crc32c_each(some), map(len, some), strict=True)) == crc32c_all(some)
 
 
+def lengths_checksummed(patch, module):
+    def counting(views):
+        views = list(views)
+        lengths.extend(map(len, views))
+        return crc32c_each(views)
+
+    lengths = []
+    patch.setattr(f"{module}.crc32c_each", counting)
+    return lengths
+
+
 @pytest.fixture
 def parts_of_60_000(gcs, monkeypatch):
     monkeypatch.setattr(GcsBackend, "tuning", Tuning(min_part=60_000, max_part=60_000, checksums_parts=True))
@@ -34,13 +45,7 @@ def parts_of_60_000(gcs, monkeypatch):
 
 @pytest.mark.parametrize("size", [None, len(DATA)], ids=["size unknown", "size known"])
 def test_an_upload_reuses_the_checksums_of_its_parts(parts_of_60_000, monkeypatch, size):
-    def counting(views):
-        views = list(views)
-        read_again.extend(map(len, views))
-        return crc32c_each(views)
-
-    read_again = []
-    monkeypatch.setattr("filesystems.transfer.pending.crc32c_each", counting)
+    read_again = lengths_checksummed(monkeypatch, "filesystems.transfer.pending")
     cuts = [0, 0, 5, 60_000, 60_000, 250_001, 399_000, len(DATA)]
     loans = [(start, memoryview(DATA)[start:end]) for start, end in itertools.pairwise(cuts)]
     with Upload("gs://bucket/f", size=size) as sink:
@@ -51,13 +56,7 @@ def test_an_upload_reuses_the_checksums_of_its_parts(parts_of_60_000, monkeypatc
 
 @pytest.mark.usefixtures("parts_of_60_000")
 def test_only_a_view_that_is_cut_between_parts_is_checksummed_again(gcs, monkeypatch):
-    def counting(views):
-        views = list(views)
-        read_again.extend(map(len, views))
-        return crc32c_each(views)
-
-    read_again = []
-    monkeypatch.setattr("filesystems._base.checksum.crc32c_each", counting)
+    read_again = lengths_checksummed(monkeypatch, "filesystems._base.checksum")
     views = [memoryview(DATA)[start : start + 7000] for start in range(5, len(DATA), 7000)]
     with Upload("gs://bucket/f", size=len(DATA)) as sink:
         sink.lend(DATA[:5])
@@ -71,3 +70,12 @@ def test_a_wrong_checksum_costs_only_a_second_attempt():
     with Upload("gs://bucket/f", size=len(DATA)) as sink:
         sink.lend_all([memoryview(DATA)[:10], memoryview(DATA)[10:]], [0, 0])
     assert fs.read_bytes("gs://bucket/f") == DATA
+
+
+@pytest.mark.usefixtures("parts_of_60_000")
+@pytest.mark.parametrize("uri", ["gs://bucket/f", "memory://checksums/f"])
+def test_checksums_that_do_not_pair_with_the_views_add_nothing(uri):
+    with Upload(uri) as sink, pytest.raises(ValueError, match="one checksum for each view: got 1 for 2"):
+        sink.lend_all([memoryview(b"a"), memoryview(b"b")], [0])
+    assert fs.read_bytes(uri) == b""
+    fs.remove(uri)

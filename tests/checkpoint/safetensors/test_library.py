@@ -10,6 +10,8 @@ import safetensors
 import safetensors.numpy
 
 import tensorferry as ferry
+from filesystems.ops import crc32c
+from filesystems.transfer import Upload
 from tests.checkpoint.helpers import assert_same
 from tests.checkpoint.safetensors.helpers import INDEX, files_of
 from tests.support import models
@@ -131,3 +133,17 @@ def test_real_weights_go_to_a_bundle_in_a_bucket_and_back(tmp_path, gcs_folder):
     ferry.convert(f"{gcs_folder}/minilm", tmp_path / "model.safetensors", durable=False)
     assert_same(safetensors.numpy.load_file(tmp_path / "model.safetensors"), original)
     assert ferry.verify(tmp_path / "model.safetensors") is True
+
+
+def test_a_huge_file_is_lent_in_few_chunks_with_their_checksums(tmp_path, monkeypatch):
+    def noting(sink, views, checksums=None):
+        lent.extend(zip(views, checksums, strict=True) if checksums else [])
+        lend_all(sink, views, checksums)
+
+    lent, lend_all, weights = [], Upload.lend_all, np.arange(1 << 19)
+    monkeypatch.setattr(Upload, "lend_all", noting)
+    monkeypatch.setattr("tensorferry.checkpoint.formats.safetensors.shard._MOST_CHUNKS", 4)
+    ferry.save(tmp_path / "m.safetensors", {"w": weights}, durable=False)
+    assert [(len(view), crc32c(view)) for view, _ in lent] == [(1 << 20, crc) for _, crc in lent] != []
+    for load in (safetensors.numpy.load_file, ferry.load):
+        assert_same(load(tmp_path / "m.safetensors"), {"w": weights})

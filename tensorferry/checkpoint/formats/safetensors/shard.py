@@ -16,6 +16,8 @@ from tensorferry.dtypes import Array
 
 _CHUNK_BYTES = MIB // 2
 """The upload reuses the checksum of each chunk that is not cut between two parts."""
+_MOST_CHUNKS = 16_384
+"""Each takes about 400 bytes of memory, so a huge file gets larger ones."""
 
 
 def write_file(
@@ -27,7 +29,8 @@ def write_file(
     advance: Advance,
 ) -> int:
     """Return the bytes of data written. The arrays go out from their own memory."""
-    large = {name: _chunks(array) for name, array in arrays.items() if _is_large(array)}
+    step = max(_CHUNK_BYTES, sum(array.nbytes for array in arrays.values()) // _MOST_CHUNKS)
+    large = {name: _chunks(array, step) for name, array in arrays.items() if _is_large(array)}
     chunk_crcs = dict(zip(large, parallel_map(crc32c_each, large.values()), strict=True))
     codes = {name: dtypes.from_numpy(array.dtype) for name, array in arrays.items()}
     pieces, size = {}, 0
@@ -55,9 +58,9 @@ def _is_large(array: Array) -> bool:
     return array.nbytes >= _CHUNK_BYTES and is_storage_order(array)
 
 
-def _chunks(array: Array) -> list[memoryview]:
+def _chunks(array: Array, step: int) -> list[memoryview]:
     view = byte_view(array)
-    return [view[start : start + _CHUNK_BYTES] for start in range(0, len(view), _CHUNK_BYTES)]
+    return [view[start : start + step] for start in range(0, len(view), step)]
 
 
 def _checksum(array: Array) -> int:
