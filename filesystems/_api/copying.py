@@ -154,7 +154,7 @@ def copy_listed(
     parents = {parent(name.removesuffix("/")) + "/" for name, _ in listing}
     empty = [destination.child(name).uri for name, entry in listing if entry.is_dir and name not in parents]
     parallel_map(lambda folder: makedirs(folder, exist_ok=True), empty)
-    server_side = origin.can_reach(destination) and origin.has(Copies)
+    server_side = origin.can_reach(destination) and origin.has(Copies) and bool(destination.path)
     budget = settings().buffer_bytes
     for stage in in_stages(files):
         streamed = []

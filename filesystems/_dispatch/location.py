@@ -82,6 +82,8 @@ class Location:
         return self.stack is other.stack
 
     def child(self, name: str) -> "Location":
+        if not self.path:  # The name starts with a bucket, which may have options and layers of its own.
+            return Location.of(join(self.uri, name))
         return Location(join(self.uri, name), as_folder(self.path) + name, self.stack)
 
     def call(self, operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

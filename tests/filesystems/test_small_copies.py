@@ -17,6 +17,7 @@ from filesystems.http.connection import Connection
 from filesystems.http.flight import WriteFlight
 from filesystems.testing import inject_faults
 from filesystems.transfer.pacing import Paced
+from filesystems_gcs.emulator import Bucket
 from filesystems_gcs.emulator.messages import json_reply
 from filesystems_gcs.emulator.service import Service
 from filesystems_gcs.writer import ObjectWriter
@@ -170,6 +171,14 @@ def test_a_bucket_keeps_its_own_options_in_a_copy_to_the_root(files, tmp_path, c
     fs.copytree(tmp_path / "root", "gs://")
     blobs = official_client().list_blobs("bucket", prefix="cold/")
     assert {blob.storage_class for blob in blobs} == {"NEARLINE"}
+
+
+def test_a_bucket_keeps_its_own_options_in_a_copy_from_another(gcs, configure):
+    gcs.buckets["other"] = Bucket("other")
+    fs.write_bytes("gs://other/bucket/moved", b"data")
+    configure("gs://bucket", storage_class="nearline")
+    fs.copytree("gs://other", "gs://")
+    assert official_client().bucket("bucket").get_blob("moved").storage_class == "NEARLINE"
 
 
 class TestThreadsDoItAll:
