@@ -4,6 +4,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from filesystems.ops import MIB, crc32c, crc32c_concat, crc32c_each, parallel_map
 from filesystems.transfer import Advance, Upload
 from tensorferry import dtypes
@@ -18,6 +20,8 @@ _CHUNK_BYTES = MIB // 2
 """The upload reuses the checksum of each chunk that is not cut between two parts."""
 _MOST_CHUNKS = 16_384
 """Each takes about 400 bytes of memory, so a huge file gets larger ones."""
+_MOST_REORDERING = 6
+"""Each thread that checksums a strided array holds up to 8 MiB of it."""
 
 
 def write_file(
@@ -30,32 +34,33 @@ def write_file(
 ) -> int:
     """Return the bytes of data written. The arrays go out from their own memory."""
     step = max(_CHUNK_BYTES, sum(array.nbytes for array in arrays.values()) // _MOST_CHUNKS)
-    large = {name: _chunks(array, step) for name, array in arrays.items() if _is_large(array)}
-    chunk_crcs = dict(zip(large, parallel_map(crc32c_each, large.values()), strict=True))
+    large = {name: array for name, array in arrays.items() if _is_worth_a_thread(array)}
+    lent = {name: _chunks(array, step) for name, array in large.items() if is_storage_order(array)}
+    chunk_crcs = dict(zip(lent, parallel_map(crc32c_each, lent.values()), strict=True))
+    strided = {name: array for name, array in large.items() if name not in lent}
+    sums = dict(zip(strided, parallel_map(_checksum, strided.values(), _MOST_REORDERING), strict=True))
+    sums |= {name: crc32c_concat(zip(chunk_crcs[name], map(len, lent[name]), strict=True)) for name in lent}
     codes = {name: dtypes.from_numpy(array.dtype) for name, array in arrays.items()}
     pieces, size = {}, 0
     for name in storage_order(codes):
         array = arrays[name]
-        if name in large:
-            crc = crc32c_concat(zip(chunk_crcs[name], map(len, large[name]), strict=True))
-        else:
-            crc = _checksum(array)
+        crc = sums[name] if name in sums else _checksum(array)
         pieces[name] = Piece(name, codes[name], array.shape, None, 0, size, array.nbytes, crc)
         size += array.nbytes
     header = encode_header([pieces[name] for name in arrays], metadata, extras)
     with single_file(uri, options, len(header) + size, _after(len(header), advance)) as sink:
         sink.lend(header)
         for name in pieces:
-            if name in large:
-                sink.lend_all(large[name], chunk_crcs[name])
+            if name in lent:
+                sink.lend_all(lent[name], chunk_crcs[name])
             else:
                 _send_array(arrays[name], sink)
     return size
 
 
-def _is_large(array: Array) -> bool:
-    """Whether a thread should checksum it where it lies. Others take turns, since each needs a buffer."""
-    return array.nbytes >= _CHUNK_BYTES and is_storage_order(array)
+def _is_worth_a_thread(array: Array) -> bool:
+    """Tensors on a device take turns, since each would need pinned buffers of its own."""
+    return array.nbytes >= _CHUNK_BYTES and isinstance(array, np.ndarray)
 
 
 def _chunks(array: Array, step: int) -> list[memoryview]:
