@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,10 @@ class Deferred:
 
     def __getitem__(self, index: Any) -> "Deferred":
         """A box of the tensor, still on the device."""
+        raise NotImplementedError
+
+    def transpose(self, order: Sequence[int]) -> "Deferred":
+        """The tensor with its axes in this order, still on the device."""
         raise NotImplementedError
 
     def view(self, dtype: npt.DTypeLike) -> Self:

@@ -18,6 +18,7 @@ from tensorferry.checkpoint.trees import (
     structure,
 )
 from tensorferry.checkpoint.trees.containers import Container, as_container
+from tensorferry.checkpoint.trees.frameworks import axes
 from tensorferry.checkpoint.trees.live.base import Live
 from tensorferry.checkpoint.trees.objects.base import Converter, Raw
 from tensorferry.checkpoint.trees.objects.torch import SIZE
@@ -96,6 +97,7 @@ class _Flattener:
         self._packed: list[tuple[str, str, Raw]] = []
         self._packed_names: set[str] = set()
         self._is_ambiguous = False
+        self._optimizer_depth = 0
 
     def visit(self, node: Any, name: str, path: str, depth: int) -> Node:
         """The structure of `node`. It is called `name`, and the names under it start with `path`."""
@@ -134,9 +136,10 @@ class _Flattener:
         if type(leaf) is np.ndarray:
             return "numpy"
         try:
-            return structure.RAW if type(leaf) is Raw else scalars.kind_of(leaf) or self._tensor_kind(leaf)
+            kind = structure.RAW if type(leaf) is Raw else scalars.kind_of(leaf) or self._tensor_kind(leaf)
         except TypeError as error:
             raise TypeError(f"Cannot store {name!r}: {error}") from None
+        return kind if self._optimizer_depth else axes.without_order(kind)
 
     def _object(self, value: Any, converter: Converter, name: str, path: str, depth: int) -> Node:
         if name in self.leaves or name in self._objects:
@@ -155,6 +158,8 @@ class _Flattener:
         keys = list(container.keys)
         are_plain = set(map(type, keys)) <= {str, int}
         names = list(map(str, keys)) if are_plain else [name_of_key(key, path) for key in keys]
+        is_optimizer = all(key in names for key in axes.OPTIMIZER_KEYS)
+        self._optimizer_depth += is_optimizer
         values = []
         for own, child in zip(names, container.children, strict=True):
             name = path + own
@@ -162,6 +167,7 @@ class _Flattener:
                 values.append(self._leaf(child, name))
             else:
                 values.append(self.visit(child, name, name + SEPARATOR, depth + 1))
+        self._optimizer_depth -= is_optimizer
         node: Node = {"type": container.kind}
         if container.kind == structure.NAMED_TUPLE:
             node["name"] = type(original).__name__

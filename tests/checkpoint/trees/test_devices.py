@@ -119,10 +119,17 @@ def test_a_save_keeps_every_buffer_of_the_ring_busy(tmp_path, gpu, assorted, nam
     assert gpu.most_in_flight == 4
 
 
-@pytest.mark.parametrize("load", [load_like, load_tree_to_device, load_like_meta])
-def test_a_tensor_keeps_the_order_of_its_axes_in_memory(tmp_path, assorted, load):
+@pytest.mark.parametrize("load", [load_like, load_like_meta])
+def test_a_tensor_takes_its_templates_order_of_axes(tmp_path, assorted, load):
     ferry.save(tmp_path / "m", all_on_gpu(assorted))
     assert load(tmp_path / "m", assorted)["transposed"].stride() == (1, 300)
+
+
+@pytest.mark.parametrize("name", ["m", "m.pt"])
+def test_an_optimizers_tensor_keeps_its_order_of_axes(tmp_path, assorted, name):
+    ferry.save(tmp_path / name, {"state": all_on_gpu(assorted), "param_groups": []})
+    found = load_tree_to_device(tmp_path / name, assorted)["state"]
+    assert (differing(found, assorted), found["transposed"].stride()) == ([], (1, 300))
 
 
 def test_the_stand_in_catches_a_ring_that_does_not_wait(tmp_path, monkeypatch, assorted):

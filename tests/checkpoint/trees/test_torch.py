@@ -46,8 +46,8 @@ def test_every_dtype_in_every_layout(torch, tmp_path):
     assert host["bfloat16"][1].tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
-@pytest.mark.parametrize("template", [False, True])
-def test_a_fused_optimizer_resumes_with_weights_that_are_not_in_c_order(torch, tmp_path, template):
+@pytest.mark.parametrize("way", ["restore", "like", "safetensors", "our .pt", "their .pt", "converted"])
+def test_a_fused_optimizer_resumes_with_weights_that_are_not_in_c_order(torch, tmp_path, way):
     """It walks a parameter and its moments in the order of their memory, and on a CPU checks nothing."""
     values = torch.rand(2, 3, 4, 5, generator=torch.Generator().manual_seed(0))
 
@@ -59,13 +59,29 @@ def test_a_fused_optimizer_resumes_with_weights_that_are_not_in_c_order(torch, t
     weights = [values.to(memory_format=torch.channels_last), values[0, 0].T.clone()]
     unbroken = torch.optim.AdamW(weights, fused=True)
     step(unbroken)
-    ferry.save(tmp_path / "m", state := unbroken.state_dict())
+    state, uri = {"optimizers": [unbroken.state_dict()]}, tmp_path / "m"
+    if way == "their .pt":
+        torch.save(state, uri)
+    else:
+        ferry.save(uri, state, format={"safetensors": "safetensors", "our .pt": "pytorch"}.get(way))
+    if way == "converted":
+        ferry.convert(uri, uri := tmp_path / "m.pt")
+    if way in ("our .pt", "converted"):
+        found = torch.load(uri)
+    else:
+        found = restore(uri, like=state if way == "like" else None)
     copies = [weight.clone() for weight in weights]
     resumed = torch.optim.AdamW(copies, fused=True)
-    resumed.load_state_dict(restore(tmp_path / "m", like=state if template else None))
+    resumed.load_state_dict(found["optimizers"][0])
     step(unbroken)
     step(resumed)
     assert all(map(torch.equal, copies, weights))
+
+
+@pytest.mark.parametrize("name", ["m", "m.pt"])
+def test_outside_an_optimizer_a_transposed_tensor_comes_back_contiguous(torch, tmp_path, name):
+    ferry.save(tmp_path / name, [{"state": {}, "param_groups": []}, {"w": torch.arange(6).reshape(2, 3).T}])
+    assert restore(tmp_path / name)[1]["w"].view(-1).tolist() == [0, 3, 1, 4, 2, 5]
 
 
 def test_a_view_with_gaps_or_repeats_comes_back_contiguous(torch, tmp_path):

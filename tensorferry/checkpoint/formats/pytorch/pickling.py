@@ -3,7 +3,7 @@
 import json
 import pickle
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tensorferry import dtypes
@@ -25,14 +25,16 @@ def pickle_tree(root: Node, leaves: Mapping[str, bytes]) -> bytes:
     return _PROTOCOL + _node(root, leaves, ROOT_NAME, "") + pickle.STOP
 
 
-def pickle_tensor(key: str, array: Array) -> bytes:
-    """A tensor in C order that fills the storage `key`."""
+def pickle_tensor(key: str, array: Array, order: Sequence[int] | None = None) -> bytes:
+    """A tensor that fills the storage `key`, with its axes in this order, or else in C order."""
     name = dtypes.name_of(dtypes.from_numpy(array.dtype))
     kind = _STORAGE_CLASSES.get(name)
     storage_class = _global(f"torch.{kind}" if kind else "torch.storage.UntypedStorage")
     place = map(pickle_value, (key, "cpu", array.size if kind else array.nbytes))
     storage = _sequence("tuple", [pickle_value("storage"), storage_class, *place]) + pickle.BINPERSID
-    strides = c_strides(tuple(max(size, 1) for size in array.shape), 1)
+    order = order or range(len(array.shape))
+    steps = c_strides(tuple(max(array.shape[axis], 1) for axis in order), 1)
+    strides = tuple(step for _, step in sorted(zip(order, steps, strict=True)))
     args = storage, *map(pickle_value, (0, array.shape, strides, False)), _call("collections.OrderedDict")
     if kind:
         return _call("torch._utils._rebuild_tensor_v2", *args)

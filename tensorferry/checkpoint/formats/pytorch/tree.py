@@ -16,9 +16,10 @@ from tensorferry.checkpoint.formats.pytorch.layouts import Saved
 from tensorferry.checkpoint.formats.pytorch.leaves import bytes_of, host_value, setting_of, tensor_of
 from tensorferry.checkpoint.formats.pytorch.pickles import Call, Global, as_dict, is_plain_key, set_members
 from tensorferry.checkpoint.formats.views.reader import Constant, Contents, Tensor
-from tensorferry.checkpoint.formats.views.view import Storage
+from tensorferry.checkpoint.formats.views.view import Storage, View
 from tensorferry.checkpoint.trees import number_lists, scalars, structure
 from tensorferry.checkpoint.trees.flattening import flatten
+from tensorferry.checkpoint.trees.frameworks import axes
 from tensorferry.checkpoint.trees.objects.base import Converted, Raw
 from tensorferry.checkpoint.trees.structure import ROOT_NAME, SEPARATOR
 
@@ -106,7 +107,7 @@ class TreeBuilder:
             return self._constant(value, name)
         if tensor := self._tensors.get(id(value)) or tensor_of(value, name or _LONE_NAME):
             self._tensors[id(value)] = tensor
-            return self._leaf(tensor, "torch")
+            return self._leaf(tensor, _kind_of(tensor))
         if members := set_members(value):
             self._spend_on(members)
         if setting := setting_of(value):
@@ -223,7 +224,7 @@ class TreeBuilder:
 
     def _leaf(self, tensor: Tensor, kind: str) -> Leaf:
         self._leaves += 1
-        self._arrays += kind in ("torch", "numpy")
+        self._arrays += kind.startswith(("torch", "numpy"))
         if self._leaves > limits.MAX_TENSORS:
             raise DataLossError(f"The pickle is over the limit of {limits.MAX_TENSORS} tensors and scalars")
         return Leaf(tensor, kind)
@@ -243,6 +244,11 @@ class TreeBuilder:
             raise DataLossError(
                 f"The pickle repeats its objects past the limit of {limits.MAX_TREE_GROWTH} times its size"
             )
+
+
+def _kind_of(tensor: Tensor) -> str:
+    order = tensor.dense_axes() if isinstance(tensor, View) and len(tensor.shape) > 1 else None
+    return axes.kind_for(order or [])
 
 
 def _size_of(constant: Any) -> int:

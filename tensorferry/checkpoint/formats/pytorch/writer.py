@@ -12,6 +12,7 @@ from tensorferry.checkpoint.formats.archives.writing import NewMember, write_arc
 from tensorferry.checkpoint.formats.pytorch import pickling
 from tensorferry.checkpoint.formats.pytorch.types import READABLE
 from tensorferry.checkpoint.trees import number_lists, scalars, structure
+from tensorferry.checkpoint.trees.frameworks import axes
 from tensorferry.dtypes import Array
 
 _MOST_TIES = limits.MAX_VIEW_GROWTH // 2
@@ -48,14 +49,15 @@ def _members(
             pickled[name] = pickling.pickle_value(value)
             continue
         # A streamed array is freed, and its id used again.
-        identity = (id(array), uses[id(array)] // _MOST_TIES) if keep_ties else name
+        identity = (id(array), uses[id(array)] // _MOST_TIES, kinds[name]) if keep_ties else name
         uses[id(array)] += 1
         if dtypes.name_of(dtypes.from_numpy(array.dtype)) not in READABLE:
             array = annex.stand_in(name, array)
+        order = axes.order_in(kinds[name], len(array.shape))
         if identity not in keys:
             keys[identity] = str(len(keys))
-            yield NewMember(f"archive/data/{keys[identity]}", b"", array)
-        pickled[name] = pickling.pickle_tensor(keys[identity], array)
+            yield NewMember(f"archive/data/{keys[identity]}", b"", array.transpose(order) if order else array)
+        pickled[name] = pickling.pickle_tensor(keys[identity], array, order)
     data = pickling.pickle_tree(root, pickled)
     if len(data) > limits.MAX_INDEX_BYTES:
         raise ValueError(f"The names and Python values are over the limit of {limits.MAX_INDEX_BYTES} bytes")

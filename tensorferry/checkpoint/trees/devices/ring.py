@@ -5,7 +5,7 @@ follows its last copy. Copies go on the current stream, so they are ordered with
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +64,9 @@ class OnGpu(Deferred):
 
     def __getitem__(self, index: Any) -> "OnGpu":
         return OnGpu(self._tensor[index], self.dtype)
+
+    def transpose(self, order: Sequence[int]) -> "OnGpu":
+        return OnGpu(self._tensor.permute(*order), self.dtype)
 
     def chunks(self) -> Iterator[memoryview]:
         with _Ring(self._tensor) as ring:

@@ -14,6 +14,7 @@ from tensorferry import dtypes
 from tensorferry.checkpoint.core import boxes
 from tensorferry.checkpoint.core.boxes import Box
 from tensorferry.checkpoint.trees.devices import ring
+from tensorferry.checkpoint.trees.frameworks import axes
 from tensorferry.checkpoint.trees.frameworks.base import Layout, OnHost, Slices
 from tensorferry.dtypes import Array, DType
 
@@ -28,15 +29,10 @@ _PLAIN = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | 
 }
 _WITHOUT_STORAGE = ("lazy", "xla")
 """The devices whose tensors are computed on demand, and have no memory that PyTorch can point to."""
-_AXES = "axes:"
-"""Precedes the order of a tensor's axes in memory, outermost first, unless that is C order.
-
-A fused optimizer needs its moments to lie in memory as their parameter does, such as `channels_last`.
-"""
 
 
 def kind_of(leaf: Any) -> str:
-    return f"torch:{detail}" if (detail := _memory_order(leaf)) else "torch"
+    return axes.kind_for(_memory_order(leaf))
 
 
 def identity(leaf: Any) -> Hashable:
@@ -80,8 +76,8 @@ def is_on_accelerator(leaf: Any) -> bool:
 
 
 def from_host(array: Array, detail: str) -> Any:
-    if detail.startswith(_AXES):
-        array = _reordered(array, detail.removeprefix(_AXES).split(","))
+    if detail and (order := axes.order_in(detail, array.ndim)):
+        array = np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
     name = array.dtype.names[0] if array.dtype.names else array.dtype.name
     if name in _CARRIERS:
         return torch.from_numpy(array.view(_CARRIERS[name])).view(getattr(torch, name))
@@ -97,7 +93,7 @@ def shaped_like(leaf: Any, slices: Slices) -> Any:
     device = "cpu" if local.is_meta else local.device
     if slices:
         (array,) = slices.values()
-        tensor = ring.moved(from_host(array, _memory_order(local)), device)
+        tensor = ring.moved(from_host(array, axes.detail_for(_memory_order(local))), device)
     else:
         tensor = torch.empty_like(local, device=device)
     if _is_distributed(leaf):
@@ -143,21 +139,12 @@ def _numpy_dtype(tensor: Any) -> DType:
     return np.dtype(name)
 
 
-def _memory_order(tensor: Any) -> str:
-    """The `detail` for `from_host`. An expanded tensor has no order of its own."""
+def _memory_order(tensor: Any) -> list[int]:
+    """Empty for C order, and for an expanded tensor, which has no order of its own."""
     has_strides = tensor.layout == torch.strided and not (tensor.is_nested or is_lazy(tensor))
     if not has_strides or tensor.is_contiguous() or 0 in tensor.stride():
-        return ""
-    axes = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
-    return "" if axes == sorted(axes) else _AXES + ",".join(map(str, axes))
-
-
-def _reordered(array: Array, axes: list[str]) -> Array:
-    """The same values, with the axes in this order in memory. An order that does not fit is ignored."""
-    if sorted(axes) != sorted(map(str, range(array.ndim))):
-        return array
-    order = list(map(int, axes))
-    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+        return []
+    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
 
 
 def _as_numpy(tensor: Any) -> Array:
