@@ -4,7 +4,9 @@ A dropped request ends like one whose connection broke, and is repeated by its o
 never use the same memory, and a read keeps the bytes that have arrived.
 """
 
+import bisect
 import math
+import operator
 import threading
 import time
 from collections import deque
@@ -138,8 +140,9 @@ class Link:
             moved = {turn: turn.watch.moved() for turn in self._large}
             if now - self._sample_began >= width.SAMPLE_SECONDS:
                 self._sample(now, moved)
+            sizes = sorted(turn.size for turn in moved)
             for turn, count in moved.items():
-                if was_paused or self._speed_limit.is_crowded or self._judge(turn, now, count):
+                if was_paused or self._speed_limit.is_crowded or self._judge(turn, now, count, sizes):
                     turn.look_began, turn.moved_before_look = now, count
 
     def _sample(self, now: float, moved: dict[Turn, int]) -> None:
@@ -155,12 +158,16 @@ class Link:
                 self._drop(turn, moved[turn])
         self._changed.notify_all()
 
-    def _judge(self, turn: Turn, now: float, moved: int) -> bool:
+    def _judge(self, turn: Turn, now: float, moved: int, sizes_in_flight: list[int]) -> bool:
         """Drop the call if it straggles. Return whether its speed is now to be measured afresh."""
         looked_for = now - turn.look_began
         if looked_for < stragglers.SHORTEST_LOOK or turn.drops >= _MOST_DROPS:
             return False
-        peers = [peer for ended, peer in self._finished if ended > turn.first_began]
+        earlier = bisect.bisect(self._finished, turn.first_began, key=operator.itemgetter(0))
+        # Listing the peers of every call on each tick would hold the GIL longer than all else in a transfer.
+        if stragglers.is_too_early(turn.size, len(self._finished) - earlier, sizes_in_flight):
+            return True
+        peers = [peer for _, peer in self._finished][earlier:]
         peers += [Peer(other.size) for other in self._large if other is not turn]
         usual = stragglers.usual_seconds(turn.size, peers)
         if not stragglers.is_ready_to_judge(usual, now - turn.began, looked_for):

@@ -1,7 +1,8 @@
 """Deciding that a request is far slower than its peers. Arithmetic only: no I/O and no clock."""
 
+import bisect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 SHORTEST_LOOK = 0.1
@@ -27,6 +28,11 @@ def usual_seconds(size: int, peers: Iterable[Peer]) -> float:
     """How long `size` bytes should take. It is infinite until half of the peers have finished."""
     times = [peer.seconds * max(size / peer.size, 1) for peer in peers if peer.size >= size * _SMALLEST_PEER]
     return sorted([*times, math.inf])[len(times) // 2]  # The median, with the request itself still in flight.
+
+
+def is_too_early(size: int, finished: int, sizes_in_flight: Sequence[int]) -> bool:
+    """A quick sign that `usual_seconds` is infinite. The sizes are sorted, and include the request's own."""
+    return finished < len(sizes_in_flight) - bisect.bisect_left(sizes_in_flight, size * _SMALLEST_PEER)
 
 
 def is_ready_to_judge(usual: float, age: float, looked_for: float) -> bool:

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from filesystems.transfer.stragglers import Peer, is_ready_to_judge, is_straggler, usual_seconds
+from filesystems.transfer.stragglers import Peer, is_ready_to_judge, is_straggler, is_too_early, usual_seconds
 from filesystems.transfer.width import Growth, SpeedLimit, ThrottleLimit
 
 
@@ -23,6 +23,13 @@ from filesystems.transfer.width import Growth, SpeedLimit, ThrottleLimit
 )
 def test_the_usual_time(peers, usual):
     assert usual_seconds(100, peers) == usual
+
+
+@pytest.mark.parametrize("others", [[], [24], [25], [24, 25, 100, 900]])
+def test_it_is_too_early_exactly_while_there_is_no_usual_time(others):
+    for finished in range(6):
+        usual = usual_seconds(100, [*map(Peer, others), *[Peer(100, 1)] * finished])
+        assert is_too_early(100, finished, sorted([100, *others])) == (usual == math.inf)
 
 
 @pytest.mark.parametrize(
