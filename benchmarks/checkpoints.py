@@ -18,8 +18,8 @@ Timings: TypeAlias = tuple[dict[str, float], dict[str, float]]
 
 _CIPHER_BOUND = (
     "A profile of our CPU time shows the kernel's copy and fresh pages, the cipher, OpenSSL's own copies and "
-    "the checksum. Python is about a tenth or less. The cipher is that of Python's OpenSSL, whose version "
-    "3.0 costs more for each byte than later ones."
+    "the checksum. Python is about a tenth. The cipher is that of Python's OpenSSL 3.0, which takes about "
+    "twice the time of TensorStore's BoringSSL on a processor with VAES."
 )
 
 

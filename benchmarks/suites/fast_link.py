@@ -34,8 +34,8 @@ _LINK = 12.5
 _CORES = 64
 _COPIES = 4
 _PER_REQUEST = (
-    "The GIL is held to build each request and to parse its reply's headers. On S3 most of that is botocore, "
-    "which makes about 4,000 calls for each range."
+    "The GIL is held to build each request, to sign it and to parse its reply's headers. The figure also "
+    "counts the kernel's work of starting and waking threads, which does not hold it."
 )
 _WITHOUT_THE_GIL = [
     (_native.Channel, "send"),

@@ -30,7 +30,8 @@ _BUSY = "beside a busy thread"
 _ROUND_TRIPS = (
     "We make round trips of 40 ms that TensorStore, told its metadata, does not. A load first reads the "
     "index. A save looks at what it replaces, composes its parts and commits the index, which is what makes "
-    "it atomic."
+    "it atomic. Also, the server needs more CPU time than we do, on the same cores, and that cost is the "
+    "same for every client."
 )
 
 
