@@ -102,14 +102,14 @@ def test_closing_a_text_file_reports_why_its_last_write_failed(tmp_path, monkeyp
 
 
 def test_a_write_that_stops_halfway_cannot_be_published(tmp_path, monkeypatch):
-    add = upload._Pending.add
+    add = upload.Pending.add
 
     def add_once(self, buffer, *, is_copy):
         if self.size:
             raise KeyboardInterrupt
         add(self, buffer, is_copy=is_copy)
 
-    monkeypatch.setattr(upload._Pending, "add", add_once)
+    monkeypatch.setattr(upload.Pending, "add", add_once)
     file = fs.open(tmp_path / "f", "wb")
     with pytest.raises(KeyboardInterrupt):
         file.write(DATA * 3)  # More than the first part, which a stream holds back.
