@@ -105,11 +105,12 @@ class Draft:
     def commit(self, pieces: Sequence[Piece], extras: Mapping[str, Any], *, big_endian: bool = False) -> None:
         """Commit the index of these pieces. Raises `VersionMismatchError` if another save was first."""
         assert self.steps is not None
-        if ties.are_shared(pieces):
+        columns = Columns.of(Piece, pieces)
+        if ties.are_shared(columns):
             extras = structure.in_version_2(extras)
         self.steps.finish(
-            [self.data_uri(shard) for shard in set(Columns.of(Piece, pieces).column("shard")) or {0}],
-            lambda: encode_index(pieces, self.shard_count, extras, big_endian=big_endian),
+            [self.data_uri(shard) for shard in set(columns.column("shard")) or {0}],
+            lambda: encode_index(columns, self.shard_count, extras, big_endian=big_endian),
         )
 
 
