@@ -34,6 +34,7 @@ from benchmarks.harness import (
 from benchmarks.peers.buckets import gcsfs_client
 from benchmarks.results import OURS, Bound, Comparison, Result
 from benchmarks.servers.nginx import FOLDER_BUCKET, running_nginx
+from filesystems._api.flights import _FLIGHTS_A_THREAD
 from filesystems.ops import parallel_map, settings
 from filesystems_gcs.emulator import Emulator
 
@@ -130,7 +131,7 @@ def _small_files() -> Iterator[Result]:
             log.write_bytes(b"")
 
         server = running_nginx(empty, latency=LATENCY, lists=True, upload_log=str(log))
-        with server as url, gs_pointed_at(url), _threads(_CROWD):
+        with server as url, gs_pointed_at(url), _threads(_CROWD // _FLIGHTS_A_THREAD):
             gcsfs = gcsfs_client(url, _CROWD)
             copiers = {
                 OURS: lambda: fs.copytree(source, target),
